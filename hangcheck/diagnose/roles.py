@@ -65,7 +65,7 @@ def _awaits_work(scene: Scene, actor: Actor) -> bool:
         return False
     if wait.kind == "get" and any(frame.holds for frame in own):
         return False
-    in_job = not actor.marks.isdisjoint(("serving", "pooled")) or actor.host is not None
+    in_job = actor.is_at_a_job or actor.host is not None
     repeats = not own or own[-1] is own[0] or bool(own[0].loop) or bool(own[1].loop and not own[2:])
     return not in_job and repeats and (wait.kind == "get" or not own or bool(actor.looped))
 

@@ -26,7 +26,6 @@ Signature = frozenset[tuple[str, str]]
 """Some actors, each with the place where it waits: equal for as long as none of them goes on."""
 
 _DISTANT = 5
-_AT_A_JOB = {"serving", "pooled"}
 
 
 class Stall(NamedTuple):
@@ -209,7 +208,7 @@ class Verdict:
             return False
         # It takes time to tell a stuck set with no proof from a moment's contention.
         beside = set(self._actors).difference(self._whole.main.near)
-        contends = any(a.wait.on or a.wait.kind in LOCKS or a.marks & _AT_A_JOB for a in beside)
+        contends = any(a.wait.on or a.wait.kind in LOCKS or a.is_at_a_job for a in beside)
         return not timed or not (contends or self.suspects)
 
     @cached_property

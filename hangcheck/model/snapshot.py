@@ -227,7 +227,7 @@ class Obj:
     """The class and attribute that keep it, as in `Ledger.lock`."""
 
     def link(self, name: str) -> int:
-        return next(iter(self.links.get(name, ())), 0)
+        return keys[0] if (keys := self.links.get(name)) else 0
 
 
 @dataclass(slots=True)

@@ -55,10 +55,7 @@ class Observer:
 
     def look(self, settle: float = _BRACKET) -> Snapshot:
         """Everything, read between two checks that no thread has run: the basis of a proof."""
-        members = self.tree.members()
-        before = {member.pid: self.inspector.counters(member.pid) for member in members}
-        time.sleep(settle)
-        return self._bracketed(members, before, {})
+        return self._bracketed(settle, {})
 
     def study(self) -> Snapshot:
         """A look that first watches the busy threads for a while, to tell work from spinning."""
@@ -84,18 +81,16 @@ class Observer:
             if elapsed > 3 * _BURST_SECONDS:
                 break
             time.sleep(max(0.001, (step + 1) * _BURST_SECONDS / _BURST_SAMPLES - elapsed))
+        return self._bracketed(_BRACKET, bursts)
+
+    def _bracketed(self, settle: float, bursts: dict[tuple[int, int], list[Reading]]) -> Snapshot:
         members = self.tree.members()
         before = {member.pid: self.inspector.counters(member.pid) for member in members}
-        time.sleep(_BRACKET)
-        return self._bracketed(members, before, bursts)
-
-    def _bracketed(
-        self,
-        members: list[Member],
-        before: dict[int, dict[int, Counters]],
-        bursts: dict[tuple[int, int], list[Reading]],
-    ) -> Snapshot:
+        settled = time.monotonic() + settle
+        if self._last:  # What ran since the last look is measured over no less than this.
+            time.sleep(settle)
         snapshot = self._look(members, Depth(True, self._with_locals), bursts)
+        time.sleep(max(0.0, settled - time.monotonic()))
         self._bracket = (members, before)
         self.close_bracket(snapshot)
         self.describe(snapshot)
@@ -122,22 +117,29 @@ class Observer:
     def survey(self, process: Process, parties: list[Thread | Task], briefly: bool) -> None:
         self.inspector.survey(process, parties, self.files, briefly)
 
-    def _view(self, member: Member, clock: int | None, depth: Depth) -> View | None:
+    def _unchanged(self, member: Member, clock: int | None, depth: Depth) -> View | None:
+        """A copy of the last view, if the process has not run since."""
         was, old_clock, last = self._last.get(member.pid, (None, None, None))
-        last = last if was == member else None
-        if last and clock == old_clock and (not depth.thorough or self._stands(last)):
-            rests = all(thread.state == "blocked" for thread in last.process.threads)
-            if rests and not any(counters.is_coarse for counters in last.counters.values()):
-                threads = [replace(thread) for thread in last.process.threads]
-                tasks = [replace(task) for task in last.process.tasks]
-                return replace(last, process=replace(last.process, threads=threads, tasks=tasks))
-        view = self.inspector.view(member, self.files, depth, last)
-        if view:
-            view.thorough = depth.thorough
+        if not last or (was, old_clock) != (member, clock):
+            return None
+        rests = all(thread.state == "blocked" for thread in last.process.threads)
+        is_coarse = any(counters.is_coarse for counters in last.counters.values())
+        if not rests or is_coarse or (depth.thorough and not self._stands(last)):
+            return None
+        threads = [replace(thread) for thread in last.process.threads]
+        tasks = [replace(task) for task in last.process.tasks]
+        return replace(last, process=replace(last.process, threads=threads, tasks=tasks))
+
+    def _views(self, clocks: dict[Member, int | None], depth: Depth) -> dict[int, View | None]:
+        found = {each.pid: self._unchanged(each, clock, depth) for each, clock in clocks.items()}
+        known = {member: view for member, _, view in self._last.values()}
+        stale = {member: known.get(member) for member in clocks if not found[member.pid]}
+        for view in self.inspector.views(stale, self.files, depth):
+            found[pid := view.process.pid], view.thorough = view, depth.thorough
             self._add_history(view)
-            if view.process.rank is None and (found := identify(view.environment, member.pid)):
-                view.process.rank, view.process.world = found.rank, found.world
-        return view
+            if view.process.rank is None and (rank := identify(view.environment, pid)):
+                view.process.rank, view.process.world = rank.rank, rank.world
+        return found
 
     def _stands(self, view: View) -> bool:
         shares = any(obj.shared for obj in view.process.objects.values())  # Others can change it.
@@ -146,11 +148,9 @@ class Observer:
     def _look(
         self, members: list[Member], depth: Depth, bursts: dict[tuple[int, int], list[Reading]]
     ) -> Snapshot:
-        now, seen = time.monotonic(), {}
-        for member in members:
-            clock = self.tree.cpu(member.pid)
-            if view := self._view(member, clock, depth):
-                seen[member.pid] = (member, clock, view)
+        now, clocks = time.monotonic(), {member: self.tree.cpu(member.pid) for member in members}
+        found = self._views(clocks, depth)
+        seen = {m.pid: (m, clock, view) for m, clock in clocks.items() if (view := found[m.pid])}
         self._last = seen
         self.files.roots = {pid: root for pid, root in self.files.roots.items() if pid in seen}
         views = [view for *_, view in seen.values()]

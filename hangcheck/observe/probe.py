@@ -57,6 +57,10 @@ class Inspector(ABC):
     def view(self, member: Member, files: Files, depth: Depth, last: View | None) -> View | None:
         """Read one process; None if it is gone. Threads that have not run since `last` stand."""
 
+    def views(self, last: dict[Member, View | None], files: Files, depth: Depth) -> list[View]:
+        """Of those of these processes that are still there."""
+        return [view for each in last if (view := self.view(each, files, depth, last[each]))]
+
     def counters(self, pid: int) -> dict[int, Counters]:
         return {}
 

@@ -1,18 +1,28 @@
 """A report in each of the formats that `hangcheck report` offers."""
 
+from collections.abc import Callable
+
+from hangcheck import cores
 from hangcheck.model import codec
 from hangcheck.model.report import Report
 from hangcheck.render import archive, junit, markdown, text
 
 
-def folder_files(report: Report) -> dict[str, str]:
+def _page(report: Report) -> str:
     from hangcheck.render import html
 
-    return {
-        "report.md": markdown.render(report),
-        "report.json": codec.dumps(report),
-        "report.html": html.render(report),
-    }
+    return html.render(report)
+
+
+_FILES: dict[str, Callable[[Report], str]] = {
+    "report.json": codec.dumps,
+    "report.md": markdown.render,
+    "report.html": _page,
+}
+
+
+def folder_files(report: Report) -> dict[str, str]:
+    return dict(cores.spread(lambda name: (name, _FILES[name](report)), list(_FILES), 1))
 
 
 def render(report: Report, name: str, everything: bool = False) -> str | bytes:

@@ -95,6 +95,7 @@ def render(report: Report) -> str:
         autoescape=True,
         finalize=_finalize,
         trim_blocks=True,
+        optimized=False,  # It is compiled for one use.
         lstrip_blocks=True,
     )
     groups = view.stack_groups(report)

@@ -12,7 +12,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 from urllib.parse import quote
 
 from hangcheck.files import without_colour
@@ -34,12 +35,10 @@ _BEARER = re.compile(r"(\b(?:Bearer|Basic|Token) +)(?=[\w.~+/=-]{0,200}[\d=])[\w
 _HEADER = re.compile(
     r"""((?i:\b(?:proxy-)?authorization|\b(?:set-)?cookie): +)(?!\*\*\*$)[^\r\n"']+"""
 )
-_ELEMENT = re.compile(rf"(<[\w.:-]{{0,40}}?{_NAME}>)[^<]+(?=</)")
+_ELEMENT = rf"(<[\w.:-]{{0,40}}?{_NAME}>)[^<]+(?=</)"
 _GIVEN = r"""\\?["']?\]?\s*(?::\s*\w+\s*(?==))?(?:[:=]=?|!=|=>|,(?<=["'],))\s*[bfru]{0,2}"""
-_QUOTED = re.compile(
-    rf"({_NAME}{_GIVEN}(\"{{3}}|'{{3}}|\\?[\"']))(?:(?!\2)(?:\\.|.)){{1,4000}}+(?=\2)"
-)
-_BARE = re.compile(
+_QUOTED = rf"({_NAME}{_GIVEN}(\"{{3}}|'{{3}}|\\?[\"']))(?:(?!\2)(?:\\.|.)){{1,4000}}+(?=\2)"
+_BARE = (
     rf"({_NAME}(?:=|: +| = +| (?:is|was) +(?=\S*\d))|--[\w-]{{0,40}}?{_NAME} +(?!-))"
     r"""(?![\s"'=])[^\s"'&;]+"""
 )
@@ -48,16 +47,14 @@ _LOGIN = re.compile(
     r"""|\s(?:-u|--user(?:name)?)[ =]?[\w.@-]+ (?:-\w \S+ ){0,3}-p ?(?![\d-])"""
     r"""|\b(?:mysql\w*|mariadb\S*|sshpass)\b[^\n;|]{0,200}?\s-p ?(?!-))[^\s'"]+"""
 )
-_PAIR = re.compile(
-    rf"""((?:{_NAME}{_GIVEN}\(|Auth\(|\blogin\()\s*(["'])[^"'\n]*\2,\s*["'])[^"'\n]+(?=["'])"""
-)
+_PAIR = rf"""((?:{_NAME}{_GIVEN}\(|Auth\(|\blogin\()\s*(["'])[^"'\n]*\2,\s*["'])[^"'\n]+(?=["'])"""
 """A user and a password side by side, as in `auth=("app", "...")`."""
-_FALLBACK = re.compile(rf"""({_NAME}[^\n#]{{0,120}}?(?: or |\belse )["'])[^"'\n]{{4,}}(?=["'])""")
+_FALLBACK = rf"""({_NAME}[^\n#]{{0,120}}?(?: or |\belse )["'])[^"'\n]{{4,}}(?=["'])"""
 _CLIENT = re.compile(r"(^|/)(mysql\w*|mariadb\S*|sshpass)$")
 _USER_OPTIONS = ("-u", "-U", "--user", "--username", "--login")
 _NAMED = (_PAIR, _QUOTED, _FALLBACK, _ELEMENT)
 _TELLING = re.compile(rf"{_NAME}|Auth\(|\blogin\(")
-"""What each of those, and `_BARE`, needs. Few texts have it."""
+"""What each of those, and `_BARE`, needs. Few texts have it, and they are slow to compile."""
 _LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\\n])*+\1|#.*""")
 _WORD = re.compile(r"(?<![\w+=-])[\w+=/-]{20,}")
 _COMMON_NAMES = {
@@ -73,6 +70,8 @@ _CODE = {
     "source", "sources", "context", "script", "function", "refs", "target", "names", "module",
     "native", "calls", "variables", "scope", "globals", "code",
 }  # fmt: skip
+_KEYED = ("sources", "refs", "globals")
+"""Their keys are the program's too."""
 _PATHS = {"file", "cwd", "executable", "stack", "native", "function", "module", "names"}
 
 
@@ -123,11 +122,21 @@ def _getter(kind: type) -> Callable[[Any], tuple[Any, ...]]:
     return operator.attrgetter(*names) if names[1:] else lambda value: (getattr(value, names[0]),)
 
 
+def _has_text(annotation: Any) -> bool:
+    """Whether there is any to mask in such a value. A name from a fixed list is none."""
+    if hasattr(annotation, "__dataclass_fields__"):
+        return bool(_worded(annotation))
+    origin, inner = get_origin(annotation), get_args(annotation)
+    if origin is None:
+        return annotation not in (int, float, bool, NoneType)
+    return origin is not Literal and any(map(_has_text, inner[origin is dict :]))
+
+
 @functools.cache
 def _worded(kind: type) -> list[tuple[int, str]]:
     """The fields that may have text in them."""
     fields = enumerate(dataclasses.fields(kind))
-    return [(at, each.name) for at, each in fields if each.type not in (int, float, bool)]
+    return [(at, each.name) for at, each in fields if each.name in _KEYED or _has_text(each.type)]
 
 
 class Redactor:
@@ -219,14 +228,14 @@ class Redactor:
         if key not in self._cache:
             text = self._sub(self._secrets, "values of secret variables", text)
             is_telling = _TELLING.search(text) is not None
-            patterns = (_TOKENS, _URL, _HEADER, _BEARER, *_NAMED * is_telling, _LOGIN)
+            named = map(re.compile, _NAMED * is_telling)
+            patterns = (_TOKENS, _URL, _HEADER, _BEARER, *named, _LOGIN)
             for pattern in patterns if len(text) > 7 else ():
                 text = self._sub(pattern, "tokens and passwords", text)
-            # `token=token` is code, but "token=abc" in a string or comment is a value.
-            if is_telling and code:
-                text = _LITERAL.sub(lambda m: self._sub(_BARE, "tokens and passwords", m[0]), text)
-            elif is_telling and not path:
-                text = self._sub(_BARE, "tokens and passwords", text)
+            if is_telling and (code or not path):
+                bare = functools.partial(self._sub, re.compile(_BARE), "tokens and passwords")
+                # `token=token` is code, but "token=abc" in a string or comment is a value.
+                text = _LITERAL.sub(lambda found: bare(found[0]), text) if code else bare(text)
             if not path:
                 text = self._sub(_WORD, "tokens and passwords", text, when=_is_random)
             text = self._sub(self._home, "home folder", text, "~")
@@ -250,15 +259,15 @@ class Redactor:
 
     def value(self, value: Any, field: str = "") -> Any:
         """A masked copy. The field's name says whether its text is code, a path or prose."""
-        if not value or isinstance(value, int | float):
+        if not value or isinstance(value, (int, float)):
             return value
         if hasattr(value, "__dataclass_fields__"):
             kind: type = type(value)
             items, known = list(_getter(kind)(value)), self._masked
             for at, name in _worded(kind):
                 if item := items[at]:
-                    is_known = type(item) is str and (item, name) in known
-                    items[at] = known[item, name] if is_known else self.value(item, name)
+                    masked = known.get((item, name)) if type(item) is str else None
+                    items[at] = masked or self.value(item, name)
             return kind(*items)
         if field in _VOCABULARY:
             return value
@@ -274,15 +283,14 @@ class Redactor:
             return self._words(value)
         if field == "locals":
             return {n: MASK if is_secret_name(n) else self.text(text) for n, text in value.items()}
-        if isinstance(value, dict):
-            keyed = field in ("sources", "refs", "globals")
-            return {
-                self.text(k, True, True) if keyed and isinstance(k, str) else k: self.value(
-                    v, field
-                )
-                for k, v in value.items()
-            }
-        return type(value)(self.value(item, field) for item in value)
+        if not isinstance(value, dict):
+            return type(value)([self.value(item, field) for item in value])
+        return {
+            self.text(key, True, True) if field in _KEYED and type(key) is str else key: (
+                item if type(item) is int else self.value(item, field)
+            )
+            for key, item in value.items()
+        }
 
 
 def local_redactor(secrets: Iterable[str]) -> Redactor:

@@ -119,26 +119,23 @@ class Actor:
     tasks: "list[Actor]" = field(default_factory=list)
     """For a thread: the tasks that name it as theirs."""
 
+    def __post_init__(self) -> None:
+        self.thread = self.party if isinstance(self.party, Thread) else None
+        self.task = self.party if isinstance(self.party, Task) else None
+        self.frames = self._own_stack()
+        """Its stack, without the parent's frames that a forked worker's stack still ends in."""
+        self._modules = {frame.module for frame in self.frames}
+
+    def _own_stack(self) -> list[Frame]:
+        frames = self.party.frames
+        libraries = map(self.known.of_module, {frame.module for frame in frames})
+        count = max((library.inherited(frames) for library in libraries if library), default=0)
+        return frames[:-count] if count else frames
+
     @property
     def exact(self) -> Wait:
         """All that a proof may rest on."""
         return self.unrefined or self.wait
-
-    @property
-    def thread(self) -> Thread | None:
-        return self.party if isinstance(self.party, Thread) else None
-
-    @property
-    def task(self) -> Task | None:
-        return self.party if isinstance(self.party, Task) else None
-
-    @cached_property
-    def frames(self) -> list[Frame]:
-        """Its stack, without the parent's frames that a forked worker's stack still ends in."""
-        frames = self.party.frames
-        libraries = {self.known.of_module(frame.module) for frame in frames}
-        count = max((library.inherited(frames) for library in libraries if library), default=0)
-        return frames[:-count] if count else frames
 
     @property
     def inherited(self) -> list[Frame]:
@@ -225,7 +222,7 @@ class Actor:
         """The frame that called into the tail."""
         return self.frames[len(self.tail)] if len(self.tail) < len(self.frames) else None
 
-    @property
+    @cached_property
     def own(self) -> Frame | None:
         """The innermost frame of the user's own code."""
         return own_frame(self.frames)
@@ -235,7 +232,7 @@ class Actor:
         """The frame that best says where it is."""
         return self.own or self.caller or next(iter(self.frames), None)
 
-    @property
+    @cached_property
     def where(self) -> str:
         return f" at {paths.at(self.frame.file, self.frame.line)}" if self.frame else ""
 
@@ -274,6 +271,11 @@ class Actor:
         more = self.exact.marks
         return self._marks.union(more) if more else self._marks
 
+    @property
+    def is_at_a_job(self) -> bool:
+        """It handles a server's client, or is one of a pool's workers."""
+        return not self.marks.isdisjoint(("serving", "pooled"))
+
     @cached_property
     def _marks(self) -> set[Mark]:
         if self.thread and self.thread.excused:
@@ -288,10 +290,6 @@ class Actor:
     def fix(self, kind: Kind) -> str:
         """The cure that one of its libraries has for this kind; empty if none has."""
         return next(filter(None, (library.fix(self, kind) for library in self.libraries)), "")
-
-    @cached_property
-    def _modules(self) -> set[str]:
-        return {frame.module for frame in self.frames}
 
     def waits_in(self, module: str, *names: str) -> Frame | None:
         """The outermost frame of the tail that is one of these functions."""
@@ -344,4 +342,7 @@ def _under(frame: Frame, module: str) -> bool:
 
 
 def _find(frames: list[Frame], module: str, names: tuple[str, ...]) -> Frame | None:
-    return next((f for f in frames if f.module == module and f.name in names), None)
+    for frame in frames:
+        if frame.module == module and frame.name in names:
+            return frame
+    return None

@@ -60,6 +60,7 @@ class Scene:
         self.memo: dict[Hashable, list[Actor]] = {}
         """For libraries: answers that many threads of a pool would each work out again."""
         self._children: dict[int, list[Process]] = defaultdict(list)
+        self._resources: dict[tuple[int, int], Hashable] = {}
         self._frames: dict[int, dict[int, list[tuple[Actor, Frame]]]] = {}
         self._parties: dict[tuple[int, str, int], Actor] = {}
         for process in snapshot.processes:
@@ -114,6 +115,11 @@ class Scene:
 
     def resource(self, process: Process, key: int) -> Hashable:
         """One identity for an object, and for its copies in other processes if it is shared."""
+        if (found := self._resources.get((process.pid, key))) is None:
+            found = self._resources[process.pid, key] = self._resource(process, key)
+        return found
+
+    def _resource(self, process: Process, key: int) -> Hashable:
         obj = outer = process.objects.get(key)
         for _ in _INNER:
             if obj is None or obj.shared:

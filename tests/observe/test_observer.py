@@ -8,6 +8,7 @@ from support import PYTHON, READY, until
 
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.linux import kernel
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 
@@ -53,7 +54,7 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
     observer = Observer(new_tree(child.pid), str(lab.path))
     until(lambda: observer.look().processes[0].threads[0].wants_gil)
     time.sleep(0.3)
-    read, queued = observer.inspector._thread, iter(range(20))
+    read, queued = kernel.thread_of, iter(range(20))
 
     def as_under_load(pid, tid, memory):
         thread = read(pid, tid, memory)
@@ -61,5 +62,5 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
             thread.state, thread.syscall = "running", None
         return thread
 
-    monkeypatch.setattr(observer.inspector, "_thread", as_under_load)
+    monkeypatch.setattr(kernel, "thread_of", as_under_load)
     assert observer.look().processes[0].threads[0].wants_gil

@@ -6,7 +6,18 @@ import shutil
 
 import psutil
 import pytest
-from support import HANGCHECK, PROVABLE, PYTHON, READY, RING_LINE, one_line, one_quick, until
+from support import (
+    HANGCHECK,
+    HEARTBEAT,
+    PROVABLE,
+    PYTHON,
+    READY,
+    RING,
+    RING_LINE,
+    one_line,
+    one_quick,
+    until,
+)
 
 from hangcheck.observe.root import Root
 
@@ -79,6 +90,37 @@ def test_attach_from_the_host_reads_the_containers_own_files(lab):
     done = lab.hangcheck("attach", pid, "--json", "result.json")
     assert (done.verdict, done.line) == (("observed", "lock-cycle", "proven"), RING_LINE)
     assert done.diagnosis["blame"]["source"] == "with second:"
+
+
+CROWD = """
+import os, time
+for _ in range(15):
+    os.fork() or time.sleep(3600)
+if os.fork():
+    os.wait()
+"""
+
+
+@pytest.mark.slow
+def test_attach_to_many_processes_keeps_what_other_cores_found_of_the_container(lab):
+    """The last child's ring is proven only by a second reading, of what its ticker can reach."""
+    for folder in ("image", "app"):
+        (lab.path / folder).mkdir()
+    lab.write(CROWD + RING + HEARTBEAT + READY + "ring()", "image/program.py")
+    enter = 'mount --bind image app && exec "$0" app/program.py'
+    child = lab.start(*CONTAINER, "sh", "-c", enter, PYTHON)
+    lab.wait_ready()
+    root, *_, last = psutil.Process(child.pid).children(recursive=True)
+    lab.wait_at_rest(last.pid)
+    done = lab.hangcheck("attach", root.pid, "--json", "result.json")
+    assert (done.diagnosis["kind"], done.diagnosis["blame"]["source"]) == (
+        "lock-cycle",
+        "with second:",
+    )
+    [ticker] = [
+        t for t in done.report["snapshot"]["processes"][-1]["threads"] if "beat" in t["name"]
+    ]
+    assert ticker["reach"].get("gap") is None
 
 
 @pytest.mark.slow

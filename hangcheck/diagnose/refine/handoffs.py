@@ -8,11 +8,13 @@ from hangcheck.scene.index import Scene
 
 def _runners(scene: Scene, actor: Actor) -> list[Actor]:
     """Those in whose frames the same library keeps the other side of it."""
-    wait, names = actor.wait, {package(frame) for frame in actor.below} - {"asyncio", "threading"}
+    wait, names = actor.wait, {package(frame) for frame in actor.below}
+    if not (names := names - scene.libraries.machinery - {"asyncio"}):
+        return []
     found = [
         other
         for other, frame in scene.referrers(actor.process, wait.key)[:64]
-        if package(frame) in names - scene.libraries.machinery
+        if package(frame) in names
         if other is not actor and other.wait.key != wait.key and not other.wait.idle
     ]
     # A task that is running is on its thread's stack too.

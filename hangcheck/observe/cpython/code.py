@@ -29,6 +29,7 @@ class Code:
     summary: Any = None
     """What `bytecode.summarise` made of it."""
     _lines: dict[int, int] = field(default_factory=dict)
+    _depths: dict[int, int] = field(default_factory=dict)
 
     def line(self, offset: int) -> int:
         """The line of the instruction at this byte offset."""
@@ -42,11 +43,12 @@ class Code:
 
     def handler_depth(self, offset: int) -> int:
         """How many stack slots the `try` and `with` blocks around an instruction keep (3.11+)."""
-        numbers = _exception_numbers(self.exception_table)
-        for start, size, _, depth in zip(numbers, numbers, numbers, numbers, strict=False):
-            if start * 2 <= offset < (start + size) * 2:
-                return depth >> 1
-        return 0
+        if offset not in self._depths:
+            numbers = _exception_numbers(self.exception_table)
+            entries = zip(numbers, numbers, numbers, numbers, strict=False)
+            around = (depth for at, size, _, depth in entries if at <= offset // 2 < at + size)
+            self._depths[offset] = next(around, 0) >> 1
+        return self._depths[offset]
 
 
 def _signed(byte: int) -> int:

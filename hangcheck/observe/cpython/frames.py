@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from hangcheck.model import paths
 from hangcheck.model.snapshot import Frame, Hold, Loop
+from hangcheck.observe.cpython.code import Code
 from hangcheck.observe.cpython.digest import Digester, describe
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
@@ -23,6 +24,7 @@ from hangcheck.observe.source import Scope, Step
 _WRAPPED = ("lock", "semlock", "block")
 _PYTHON_CALLS = ("function", "method", "type", "abc.ABCMeta", "staticmethod", "classmethod")
 _NATIVE_METHODS = ("method_descriptor", "cython_function_or_method", "instancemethod")
+_COLLECTIONS = ("list", "set", "tuple", "dict")
 _DIGESTED_FRAMES = 12
 
 
@@ -64,6 +66,7 @@ class Frames:
         self._interpreter, self._objects = program.interpreter, program.objects
         self._shapes, self._files, self._with_locals = shapes, files, with_locals
         self._places: dict[tuple[int, int], Frame] = {}
+        self._keys: dict[int, dict[str, int]] = {}
         self.handlers: dict[int, str] = {}
         """The signal that each handler's code is for."""
         self.spins = False
@@ -102,7 +105,8 @@ class Frames:
         return list(dict.fromkeys(found))
 
     def frame(self, raw: RawFrame, line: int, all_loops: bool = False) -> Frame:
-        frame = self._files.frame(raw.code.file, line, raw.code.name)
+        place = self._place(raw.code, line)
+        frame = Frame(place.file, line, place.function, place.module, place.user, place.source)
         scope = self._scope(frame) if frame.user or all_loops else None
         frame.loop = scope.loop_at(line) if scope else None
         frame.handles = self.handlers.get(raw.code.address, "")
@@ -223,18 +227,29 @@ class Frames:
         return 0
 
     def _refer(self, frame: Frame, name: str, address: int) -> None:
-        with contextlib.suppress(Unreadable):
-            if self._objects.type_of(address).name in LEAVES:
-                return
-            if obj := self._shapes.add(address := self._shapes.meant(address)):
-                frame.refs[name] = address
-                obj.name = obj.name or (name if frame.user else "")
-            elif self._objects.type_of(address).name in ("list", "set", "tuple", "dict"):
-                first = self._objects.items(address, 1)
-                if first and self._shapes.shape(first[0]).member:
-                    for index, member in enumerate(self._objects.items(address, 256) or ()):
-                        if self._shapes.add(member):
-                            frame.refs[f"{name}[{index}]"] = member
+        if (keys := self._keys.get(address)) is None:
+            keys = self._keys[address] = self._keys_of(address)
+        for suffix, key in keys.items():
+            frame.refs[name + suffix] = key
+            if frame.user and not suffix:
+                obj = self._shapes.found[key]
+                obj.name = obj.name or name
+
+    def _keys_of(self, address: int) -> dict[str, int]:
+        """The objects of listed types that a value is or holds, by the subscript for each."""
+        try:
+            kind = self._objects.type_of(address).name
+            if kind in LEAVES:
+                return {}
+            if self._shapes.add(meant := self._shapes.meant(address)):
+                return {"": meant}
+            first = self._objects.items(address, 1) if kind in _COLLECTIONS else None
+            if first and self._shapes.shape(first[0]).member:
+                members = enumerate(self._objects.items(address, 256) or ())
+                return {f"[{index}]": each for index, each in members if self._shapes.add(each)}
+        except Unreadable:
+            pass
+        return {}
 
     def _note_keeper(self, key: int, expression: str, named: dict[str, int]) -> None:
         owner, _, attribute = expression.rpartition(".")
@@ -250,7 +265,7 @@ class Frames:
         for index, owner in enumerate(self._interpreter.managers(raw)):
             lines = [at for at, text in entered if named.get(text) == owner]
             taken = next(iter(lines or [at for at, _ in entered[index:]]), 0)
-            holds += [replace(hold, line=taken) for hold in self._within(owner, depth)]
+            holds += [Hold(h.lock, taken, h.bare, h.lent) for h in self._within(owner, depth)]
         for target, at in scope.acquired_before(line).items() if scope else ():
             address = named.get(target, 0)
             lends = self._shapes.add(address) and self._shapes.shape(address).queue
@@ -275,7 +290,7 @@ class Frames:
         raw = self._interpreter.generator_frame(generator)
         if raw is None:
             return []
-        scope = self._scope(self._files.frame(raw.code.file, raw.line, raw.code.name))
+        scope = self._scope(self._place(raw.code, raw.line))
         named = self._named(raw, self._interpreter.variables(raw), scope)
         return [
             Hold(h.lock, lent=h.lent) for h in self._holds(raw, raw.line, scope, named, depth + 1)
@@ -307,16 +322,16 @@ class Frames:
 
     def _retries(self, raw: RawFrame) -> bool:
         """It is in a loop that sleeps each time round, as any library's polled lock is."""
-        scope = self._scope(self._files.frame(raw.code.file, raw.line, raw.code.name))
+        scope = self._scope(self._place(raw.code, raw.line))
         loop = scope and scope.loop_at(raw.line)
         is_machinery = self._files.module(raw.code.file).partition(".")[0] in self._known.machinery
         return bool(loop and loop.paced and not is_machinery)
 
-    def _place(self, raw: RawFrame) -> Frame:
+    def _place(self, code: Code, line: int) -> Frame:
         """A bare frame that is not to be changed, since all threads at this place share it."""
-        if (key := (raw.code.address, raw.offset)) not in self._places:
-            self._places[key] = self._files.frame(raw.code.file, raw.line, raw.code.name)
-        return self._places[key]
+        if (place := self._places.get(key := (code.address, line))) is None:
+            place = self._places[key] = self._files.frame(code.file, line, code.name)
+        return place
 
     def reading(self, raws: list[RawFrame], is_task: bool = False) -> Reading:
         digester, places = Digester(self._program, self._shapes), self._library_part(raws)
@@ -337,7 +352,7 @@ class Frames:
         )
         budget, looped = _DIGESTED_FRAMES, False
         for index, raw in enumerate(raws[:100]):
-            frame = self._place(raw)
+            frame = self._place(raw.code, raw.line)
             own = frame.user or not frame.module
             library = self._known.of_module(frame.module)
             is_stream = library is not None and frame.module in library.shows_progress

@@ -176,11 +176,13 @@ class Interpreter:
         names, found = frame.code.variables, {}
         values = self._references(frame.address + self.layout.f_locals, len(names))
         for name, value in zip(names, values, strict=True):
-            with contextlib.suppress(Unreadable):
+            try:
                 if value and self.objects.type_of(value).name == "cell":
                     value = self.objects.field(value, fields.CELL_VALUE)
-                if value:
-                    found[name] = value
+            except Unreadable:
+                continue
+            if value:
+                found[name] = value
         return found
 
     def globals_address(self, frame: RawFrame) -> int:

@@ -1,12 +1,10 @@
 """Another process's memory, read-only."""
 
 import os
-import struct
 from abc import ABC, abstractmethod
 
 _BLOCK = 2048
 _MOST_BLOCKS = 512
-_WORD = struct.Struct("Q").unpack_from
 
 
 class Unreadable(Exception):
@@ -17,7 +15,8 @@ class Memory(ABC):
     """Reads are cached until `forget`, so one look sees each address once."""
 
     def __init__(self) -> None:
-        self._blocks: dict[int, bytes] = {}
+        self._blocks: dict[int, memoryview] = {}
+        """As words, by their address over `_BLOCK`."""
 
     @abstractmethod
     def _bytes(self, address: int, size: int) -> bytes:
@@ -35,31 +34,35 @@ class Memory(ABC):
             raise Unreadable(hex(address))
         return data
 
-    def _block(self, start: int) -> bytes:
+    def _block(self, number: int) -> memoryview:
         if len(self._blocks) > _MOST_BLOCKS:
             self._blocks.clear()
-        block = self._blocks[start] = self._fetch(start, _BLOCK)
+        block = self._blocks[number] = memoryview(self._fetch(number * _BLOCK, _BLOCK)).cast("Q")
         return block
 
     def read(self, address: int, size: int) -> bytes:
         if not 0 <= size <= 1 << 23:
             raise Unreadable(f"{size} bytes")
-        offset = address % _BLOCK
+        number, offset = divmod(address, _BLOCK)
         if offset + size > _BLOCK:
             return self._fetch(address, size)
-        start = address - offset
-        return (self._blocks.get(start) or self._block(start))[offset : offset + size]
+        data: bytes = (self._blocks.get(number) or self._block(number)).obj  # type: ignore[assignment]
+        return data[offset : offset + size]
 
     def word(self, address: int) -> int:
-        offset = address % _BLOCK
-        if offset % 8:
+        if address & 7:
             raise Unreadable(hex(address))
-        start = address - offset
-        value: int = _WORD(self._blocks.get(start) or self._block(start), offset)[0]
-        return value
+        try:
+            return self._blocks[address // _BLOCK][address % _BLOCK >> 3]
+        except KeyError:
+            return self._block(address // _BLOCK)[address % _BLOCK >> 3]
 
     def words(self, address: int, count: int) -> list[int]:
-        return memoryview(self.read(address, count * 8)).cast("Q").tolist()
+        number, offset = divmod(address, _BLOCK)
+        if offset & 7 or not 0 <= count * 8 <= _BLOCK - offset:
+            return memoryview(self.read(address, count * 8)).cast("Q").tolist()
+        first = offset >> 3
+        return (self._blocks.get(number) or self._block(number))[first : first + count].tolist()
 
     def signed(self, address: int, size: int = 8) -> int:
         return int.from_bytes(self.read(address, size), "little", signed=True)

@@ -48,11 +48,13 @@ class Schedulers:
 
     def runs(self, threads: list[Thread], stack: Callable[[int], list[RawFrame]]) -> Iterator[Run]:
         """`stack` reads a thread's frames."""
+        frames = [(thread, frame) for thread in threads for frame in thread.frames]
+        modules = {frame.module for _, frame in frames}
         for library in (library for library in self._program.known.all if library.schedulers):
+            is_seen = any(module in modules for module, _ in library.schedulers)
             places = [
                 (thread, frame)
-                for thread in threads
-                for frame in thread.frames
+                for thread, frame in (frames if is_seen else ())
                 if not frame.user and (frame.module, frame.name) in library.schedulers
             ]
             if library.hub:

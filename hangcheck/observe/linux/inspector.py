@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import os
-import re
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
-from hangcheck import libraries
-from hangcheck.model.snapshot import Process, Reach, State, Task, Thread
+from hangcheck import cores, libraries
+from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import reach
 from hangcheck.observe.cpython.check import fits
 from hangcheck.observe.cpython.frames import Reading
@@ -21,40 +21,33 @@ from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.reader import Reader
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.files import Files
-from hangcheck.observe.linux import namespaces, proc, pthread, syscalls
+from hangcheck.observe.linux import kernel, namespaces, proc
 from hangcheck.observe.linux.census import Census
 from hangcheck.observe.linux.descriptors import Descriptors, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.probe import Counters, Depth, Inspector, View
-from hangcheck.observe.signals import death_of, signal_name
+from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
 
-_STATES: dict[bytes, State] = {
-    b"R": "running", b"S": "blocked", b"D": "blocked", b"I": "blocked", b"T": "stopped",
-    b"t": "stopped", b"Z": "zombie", b"X": "zombie",
-}  # fmt: skip
-_PF_FORKNOEXEC = 0x40
-_STATUS = re.compile(rb"^(TracerPid|SigCgt|ShdPnd):\s*(\w+)", re.MULTILINE)
-_MACHINE = os.uname().machine
-_TICKS = os.sysconf("SC_CLK_TCK")
 _SHORT_TURN = 300_000
 """Nanoseconds on a CPU: a thread whose turns are shorter does little but wake and wait again."""
 _OPAQUE = (
     "this release cannot read the memory of its Python {}, so no hang is proven and no stall is "
     "called"
 )
+_CORE_SHARE = 4
+"""The fewest processes for which another core is worth a fork."""
 _TRIES_FOR_DOZERS = 100
 """For a whole look, so that a large tree takes no longer."""
 
 
-def _signals(mask: bytes) -> list[str]:
-    bits = int(mask, 16)
-    return [signal_name(n) for n in range(1, bits.bit_length() + 1) if bits >> (n - 1) & 1]
+class _Read(NamedTuple):
+    """A view, and what was learnt with it that later looks need."""
 
-
-def _words(path: str) -> list[str]:
-    data = proc.read(path).removesuffix(b"\0")
-    return [os.fsdecode(word) for word in data.split(b"\0")] if data else []
+    view: View | None
+    runtime: Runtime | None
+    ids: namespaces.Ids | None
+    root: Root | None
 
 
 def _dozers(view: View, last: View) -> set[int]:
@@ -76,29 +69,46 @@ class LinuxInspector(Inspector):
         self._parents: dict[int, int] = {}
         """The tree, listed once a look, and only if some of it is in a pid namespace."""
         self._censuses: dict[int, Census] = {}
-        self._boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
         self._spare_tries = _TRIES_FOR_DOZERS
         self._caches: dict[int, Caches] = {}
         """By the runtime's address, which forked processes share along with their code."""
 
-    def _time(self, ticks: float) -> float:
-        return round(self._boot + ticks / _TICKS, 2)
-
     def counters(self, pid: int) -> dict[int, Counters]:
-        found = {}
-        for tid in proc.numbers(f"/proc/{pid}/task"):
-            if totals := proc.read(f"/proc/{pid}/task/{tid}/schedstat").split():
-                found[tid] = Counters(int(totals[0]), int(totals[1]), int(totals[2]))
-            elif fields := proc.stat_fields(f"/proc/{pid}/task/{tid}/stat"):
-                ticks = int(fields[14]) + int(fields[15])
-                found[tid] = Counters(ticks * 10**9 // _TICKS, is_coarse=True)
-        return found
+        return kernel.counters(pid)
+
+    def views(self, last: dict[Member, View | None], files: Files, depth: Depth) -> list[View]:
+        def view(member: Member) -> View | None:
+            return self.view(member, files, depth, last[member])
+
+        def on_any_core(member: Member) -> _Read | None:
+            """None once a new notebook has been met, since those are numbered in turn."""
+            found, pid = view(member), member.pid
+            read = _Read(found, self._runtimes.get(pid), self._ids.get(pid), files.roots.get(pid))
+            return read if os.getpid() == own or len(files.cells) == cells else None
+
+        # The first leaves code and types in the caches, which its forks have at the same places.
+        members = list(last)
+        views = list(map(view, members[:1]))
+        own, cells, rest = os.getpid(), len(files.cells), members[1:]
+        for member, read in zip(rest, cores.spread(on_any_core, rest, _CORE_SHARE), strict=True):
+            views.append(self._adopt(read, files) if read else view(member))
+        return list(filter(None, views))
+
+    def _adopt(self, read: _Read, files: Files) -> View | None:
+        if read.view:
+            pid = read.view.process.pid
+            self._runtimes |= {pid: read.runtime} if read.runtime else {}
+            self._ids |= {pid: read.ids} if read.ids else {}
+            files.roots |= {pid: read.root} if read.root else {}
+            files.enter(pid)
+            files.note_command(read.view.process.argv)
+        return read.view
 
     def view(self, member: Member, files: Files, depth: Depth, last: View | None) -> View | None:
-        process = self._process(member)
+        process = kernel.process_of(member)
         if process is None:
             return None
-        view = View(process, {} if member.zombie else self.counters(member.pid))
+        view = View(process, {} if member.zombie else kernel.counters(member.pid))
         if member.zombie:
             view.readable = True
             return view
@@ -112,7 +122,7 @@ class LinuxInspector(Inspector):
         except OSError:
             view.note = "the kernel does not let hangcheck read it (ptrace is denied)"
             view.is_python = "python" in process.name.lower()
-            process.threads = [self._thread(member.pid, tid, None) for tid in view.counters]
+            process.threads = [kernel.thread_of(member.pid, tid, None) for tid in view.counters]
             return view
         with contextlib.closing(memory):
             self._learn_ids(member.pid, list(view.counters))
@@ -125,47 +135,6 @@ class LinuxInspector(Inspector):
         if ids.is_nested:
             self._parents = self._parents or {m.pid: m.ppid for m in self._tree.members()}
             ids.learn(tids + ids.relatives(self._parents))
-
-    def _process(self, member: Member) -> Process | None:
-        folder = f"/proc/{member.pid}"
-        fields = proc.stat_fields(f"{folder}/stat")
-        status = dict(_STATUS.findall(proc.read(f"{folder}/status")))
-        if not fields or not status:
-            return None
-        process = Process(
-            member.pid,
-            member.ppid,
-            _words(f"{folder}/cmdline"),
-            os.fsdecode(fields[2]),
-            "zombie" if member.zombie else "stopped" if fields[3] == b"T" else "unknown",
-            self._time(member.start),
-            forked=bool(int(fields[9]) & _PF_FORKNOEXEC),
-            traced=int(status.get(b"TracerPid", 0)) != 0,
-            caught=_signals(status.get(b"SigCgt", b"0")),
-            pending=_signals(status.get(b"ShdPnd", b"0")),
-            posix_timers=proc.read(f"{folder}/timers").count(b"ID:"),
-        )
-        if member.zombie and len(fields) > 52 and (code := int(fields[52])):
-            process.deaths = [death_of(member.pid, code)]
-        return process
-
-    def _thread(self, pid: int, tid: int, memory: Memory | None) -> Thread:
-        folder = f"/proc/{pid}/task/{tid}"
-        fields = proc.stat_fields(f"{folder}/stat") or [b"", b"", b"", b"X"]
-        state = _STATES.get(fields[3], "unknown")
-        thread = Thread(tid, os.fsdecode(fields[2]), main=tid == pid, state=state)
-        thread.born = self._time(int(fields[22])) if len(fields) > 22 else 0.0
-        if memory is None or state != "blocked":
-            return thread
-        line = proc.read(f"{folder}/syscall")
-        thread.syscall = call = syscalls.decode(line, _MACHINE, pid, tid, memory.read)
-        if line.startswith(b"running"):
-            thread.state = "running"
-        elif call and fields[3] == b"D":  # It waits for a device or a file system, come what may.
-            call.call = "other"
-        elif call and call.call == "futex":
-            thread.native_lock, thread.mutex_owner = pthread.lock_at(memory, call.address)
-        return thread
 
     def _catch_at_rest(
         self, pid: int, threads: list[Thread], memory: Memory, tries: int, dozers: set[int]
@@ -185,7 +154,7 @@ class LinuxInspector(Inspector):
             self._spare_tries -= done >= tries
             time.sleep(0.002)
             for index in running[:32]:
-                threads[index] = self._thread(pid, threads[index].tid, memory)
+                threads[index] = kernel.thread_of(pid, threads[index].tid, memory)
 
     def _read(
         self,
@@ -205,11 +174,11 @@ class LinuxInspector(Inspector):
             if old and last and old.state == "blocked" and counters.stands(last.counters.get(tid)):
                 process.threads.append(replace(old))
             else:
-                fresh.append(self._thread(process.pid, tid, memory))
+                fresh.append(kernel.thread_of(process.pid, tid, memory))
         self._catch_at_rest(process.pid, fresh, memory, 8 if depth.thorough else 2, dozers)
         for thread in fresh:
-            if totals := proc.read(f"/proc/{process.pid}/task/{thread.tid}/io").split():
-                view.traffic[thread.tid] = int(totals[1]) + int(totals[3])
+            if (moved := kernel.traffic(process.pid, thread.tid)) is not None:
+                view.traffic[thread.tid] = moved
             if thread.syscall and thread.syscall.call == "futex":
                 thread.syscall.shared = key(thread.syscall.address)
         process.threads = sorted(process.threads + fresh, key=lambda t: (not t.main, t.tid))
@@ -218,8 +187,7 @@ class LinuxInspector(Inspector):
         if not view.readable:
             view.note = "the kernel does not show what its threads wait in"
         process.libraries, process.async_io = maps.runtimes(self._known), maps.has_io_ring()
-        pairs = (word.partition("=") for word in _words(f"/proc/{process.pid}/environ"))
-        view.environment = {name: value for name, _, value in pairs}
+        view.environment = kernel.environment(process.pid)
         if last:  # Threads that stand still refer to what was read for them then.
             kept = len(fresh) < len(process.threads) and len(last.process.objects) < 20_000
             process.objects = dict(last.process.objects) if kept else {}
@@ -262,12 +230,10 @@ class LinuxInspector(Inspector):
         """Once it has passed, the same build is trusted through its start-up and its exit too."""
         if runtime.layout is None:
             return False
-        if not memory.word(runtime.address + runtime.layout.interpreters):
-            raise Unreadable("it has no interpreter just now, which says nothing of the layout")
-        build = (runtime.size, runtime.layout)
-        with contextlib.suppress(Unreadable):
-            if build not in self._checked and fits(self._interpreter(pid, memory, runtime)):
-                self._checked.add(build)
+        # With no interpreter just now, this raises: that says nothing of the layout.
+        build, interpreter = (runtime.size, runtime.layout), self._interpreter(pid, memory, runtime)
+        if build not in self._checked and fits(interpreter):
+            self._checked.add(build)
         return build in self._checked
 
     def _interpreter(self, pid: int, memory: Memory, runtime: Runtime) -> Interpreter:
@@ -367,6 +333,4 @@ class LinuxInspector(Inspector):
         return [n for n, to in targets.items() if to in self._given or not to.startswith(inner)]
 
     def signal_thread(self, pid: int, thread: Thread, number: int) -> None:
-        calls = {name: number for number, name in syscalls.NUMBERS.get(_MACHINE, {}).items()}
-        if "tgkill" in calls:
-            proc.libc("syscall", calls["tgkill"], pid, thread.tid, number)
+        kernel.signal_thread(pid, thread.tid, number)
