@@ -48,9 +48,12 @@ class Tree(ABC):
         """What the descriptors that came to the root from outside are open on."""
         return set()
 
-    def thread_clocks(self, pid: int, *only: int) -> dict[int, int]:
-        """Nanoseconds of CPU used by each thread, or by just these, where the platform tells."""
-        return {}
+    def thread_clocks(self, pids: list[int]) -> set[tuple[int, int, int]]:
+        """Each thread of these processes as its pid, its id and its CPU clock."""
+        return set()
+
+    def thread_clock(self, pid: int, tid: int) -> int | None:
+        return None
 
     def main_cpu(self) -> int | None:
         """Nanoseconds of CPU used by the root's main thread, where the platform tells."""

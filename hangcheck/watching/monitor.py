@@ -3,10 +3,9 @@
 import contextlib
 import functools
 import gc
-import math
 import os
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar, get_args
 
 from hangcheck import agent, console, files
@@ -87,15 +86,16 @@ class Processes:
 
     def poll(self) -> None:
         """Note which threads have run since the last time. Each is its pid, id and CPU clock."""
-        clocks = self._tree.thread_clocks
-        now = {(pid, *each) for pid in self.pids for each in clocks(pid).items()}
+        now = self._tree.thread_clocks(self.pids)
         self._threads, self._stirred = now, now - self._threads
 
     def resting(self) -> set[tuple[int, int, int]]:
         """The threads that have not run since that poll, as far as is known."""
-        clocks = self._tree.thread_clocks
-        moved = {each for each in self._stirred if clocks(*each[:2]).get(each[1]) != each[2]}
-        return self._threads - moved
+        return self._threads - self.moved(self._stirred)
+
+    def moved(self, threads: set[tuple[int, int, int]]) -> set[tuple[int, int, int]]:
+        clock = self._tree.thread_clock
+        return {(pid, tid, was) for pid, tid, was in threads if clock(pid, tid) != was}
 
 
 class Monitor:
@@ -109,7 +109,7 @@ class Monitor:
         """The last look at every actor."""
         self._held: Verdict | None = None
         self._stall: Stall | None = None
-        self.failure, self._due = "", math.inf
+        self.failure, self._due = "", float("inf")
         self.probing: Probing | None = None
         self.pauses = ""
         """The folder in which the probe says when its own pauses end."""
@@ -171,8 +171,10 @@ class Monitor:
         return found or self.held or self.latest
 
     def step(self, time_left: float | None = None) -> Event | None:
-        """Call this every TICK."""
-        self._due = time.monotonic() + (math.inf if time_left is None else time_left + _OVERTIME)
+        """Call this after each of the schedule's pauses, or more often."""
+        self._due = time.monotonic() + (
+            float("inf") if time_left is None else time_left + _OVERTIME
+        )
         return self.survive(self._step)
 
     def _paused_until(self) -> float:
@@ -212,8 +214,8 @@ class Monitor:
         examiner, began = self.examiner, time.process_time()  # The import is paid only once.
         with deadline.within(max(0.1, min(_LOOK_SECONDS, self._due - time.monotonic()))):
             if look == "repoll":
-                unknown: frozenset[Hashable] = frozenset(examiner.not_idle(resting))
-                seen = Seen(resting=unknown)
+                unknown = examiner.not_idle(resting)  # One may have woken just as it was read.
+                seen = Seen(resting=frozenset(unknown - processes.moved(unknown)))
             elif look == "glance" and examiner.main_still_works():
                 seen = Seen(progressing=True)
             else:

@@ -10,21 +10,21 @@ from hangcheck import agent, console, files
 from hangcheck.errors import ENDED
 from hangcheck.observe.platform import new_tree
 from hangcheck.watching import launch
-from hangcheck.watching.monitor import Event, Monitor
 from hangcheck.watching.options import Options
 from hangcheck.watching.relay import INTERRUPTS, Relay
-from hangcheck.watching.schedule import TICK
 from hangcheck.watching.witness import Witness
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
     from hangcheck.model.report import Outcome
     from hangcheck.watching.capture import Capture
+    from hangcheck.watching.monitor import Event, Monitor
     from hangcheck.watching.ranks import RankWatch
     from hangcheck.watching.reporter import Reporter
 
 _INTERRUPT_SECONDS = 2.5
 _GATHER_SECONDS = 30.0
+_RANK_PAUSE = 0.1
 
 
 def run(command: list[str], options: Options) -> int:
@@ -53,7 +53,6 @@ class _Run:
         self._tree = new_tree()
         self._tree.ignored.add(witness.pid)
         self._is_readable = self._tree.can_read(witness.pid)
-        self._monitor = Monitor(self._tree, journal, options)
         self._started, self._started_at = time.monotonic(), time.time()
         self._capture: Capture | None = None
         self._rank: RankWatch | None = None
@@ -65,6 +64,17 @@ class _Run:
             from hangcheck.watching import ranks
 
             self._rank = ranks.RankWatch(options.job, self._monitor, self._reporter, self._linger)
+
+    @functools.cached_property
+    def _monitor(self) -> "Monitor":
+        """Mostly first asked for while the program starts, which it then does not delay."""
+        from hangcheck.watching.monitor import Monitor
+
+        return Monitor(self._tree, self._journal, self._options)
+
+    def _pause(self) -> float:
+        """A rank must answer its peers promptly, whatever its own program does."""
+        return _RANK_PAUSE if self._rank else self._monitor.schedule.pause(time.monotonic())
 
     @functools.cached_property
     def _reporter(self) -> "Reporter":
@@ -108,16 +118,18 @@ class _Run:
         launch.let_go([fd for fd in given if fd != 1 or not capture])
         if capture:
             capture.start()
-        self._relay.hold_interrupts = lambda: self._monitor.held is not None or options.end_on_term
 
     def until_over(self, command: list[str]) -> int:
-        relay, monitor = self._relay, self._monitor
+        relay, ends_on_term = self._relay, self._options.end_on_term
         self._start(command)
-        next_step = time.monotonic() + TICK
+        relay.hold_interrupts = lambda: ends_on_term
+        monitor = self._monitor
+        relay.hold_interrupts = lambda: ends_on_term or monitor.held is not None
+        next_step = time.monotonic() + self._pause()
         while True:
-            left = self._time_left()
-            relay.sleep(min(next_step - time.monotonic(), TICK if left is None else left))
-            if relay.interrupts and self._options.end_on_term:
+            left, pause = self._time_left(), next_step - time.monotonic()
+            relay.sleep(pause if left is None else min(pause, left))
+            if relay.interrupts and ends_on_term:
                 return self._end("interrupted", monitor.held)
             if relay.interrupts:
                 self._interrupted()
@@ -133,14 +145,14 @@ class _Run:
                     monitor.note_progress()
                 event = monitor.step(left)
                 outcome = self._react(event)
-                next_step = time.monotonic() + TICK
+                next_step = time.monotonic() + self._pause()
                 if outcome:
                     relay.reap()
                     # After a job's verdict, the launcher may have been quicker to end this rank.
                     if relay.status is None or self._rank:
                         return self._end(outcome, event and event.verdict)
 
-    def _react(self, event: Event | None) -> "Outcome | None":
+    def _react(self, event: "Event | None") -> "Outcome | None":
         """The outcome with which to end the program, if its time has come."""
         if self._has_reported:
             self._reporter.withdraw_if_moved_on()
@@ -157,17 +169,17 @@ class _Run:
             self._reporter.notice(self._reporter.build("observed", self._gathered(event)))
         return None
 
-    def _gathered(self, event: Event) -> "Verdict":
+    def _gathered(self, event: "Event") -> "Verdict":
         return self._monitor.safely(lambda e: e.gather(event.verdict)) or event.verdict
 
-    def _tell(self, event: Event) -> None:
+    def _tell(self, event: "Event") -> None:
         signature = self._monitor.schedule.told[-1]
         assert isinstance(signature, frozenset)
         self._reporter.stuck(self._gathered(event), signature)
 
     def _linger(self, past_timeout: bool) -> bool:
         """Wait a moment for other ranks, without neglecting the program. False: wait no more."""
-        self._relay.sleep(TICK)
+        self._relay.sleep(_RANK_PAUSE)
         self._relay.forward_interrupts()
         left = self._time_left()
         return self._relay.status is None and (past_timeout or left is None or left > 0)

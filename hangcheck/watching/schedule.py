@@ -27,11 +27,12 @@ Event = Literal["hung", "stuck", "stalled", "likely", "aside", "unjudged"]
 stuck set beside a main thread that works; tell that --stall cannot be kept."""
 Step = Look | Event
 
+_LONG_TICK, _YOUNG = 0.3, 5.0
 _FIRST_GLANCE = 0.5
 _BUSY = 0.3
 _SHARE = 0.001
-"""Of one core, for glances, and as much again for proofs; more above 100 threads."""
-_POLL_SHARE, _POLL, _REPOLL = 0.0035, 0.2, 0.3
+"""Of one core, for glances, and as much again for proofs. Shares grow above 100 threads."""
+_POLL_SHARE, _POLL, _REPOLL = 0.0012, 0.2, 0.3
 _FOLLOW_UP = 0.3
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 60.0
 _AFTER_FAILURE = 5.0
@@ -122,6 +123,9 @@ class Stillness:
             self.last_ran = now
         return clocks == before and not self.is_tried
 
+    def has_just_stopped(self, now: float) -> bool:
+        return now - self.last_ran > TICK and not self.is_tried
+
     @property
     def is_tried(self) -> bool:
         return self._clocks == self._tried
@@ -191,6 +195,13 @@ class Schedule:
         self._next_scan = float("inf")
         self.stillness.tried()
 
+    def pause(self, now: float) -> float:
+        """Until the next tick. Waking is much of what a program that runs on and on costs."""
+        if now - self._born < _YOUNG or self.stillness.has_just_stopped(now):
+            return TICK
+        due = min(self._next_glance, self._next_scan, self._next_poll) - now
+        return min(max(due, TICK), _LONG_TICK)
+
     def tick(self, now: float, pulse: Pulse) -> Step | None:
         if self._main.changed_pace(pulse.main_cpu, now, self.holds) and self._scans.allows(now):
             self._next_scan = now
@@ -219,7 +230,8 @@ class Schedule:
             self._polled, self._next_poll = seen.cost, now + _REPOLL
             return None
         if step == "repoll":
-            cycle, self._polled = ((self._polled or 0) + seen.cost) / _POLL_SHARE, None
+            share = _POLL_SHARE * self._proofs.share / _SHARE
+            cycle, self._polled = ((self._polled or 0) + seen.cost) / share, None
             self._next_poll = now + max(_POLL, min(cycle, 10) - _REPOLL)
             if not (self._resting.is_due(seen.resting, now) and self._scans.allows(now)):
                 return None

@@ -103,6 +103,21 @@ def test_ptrace_denied_falls_back_on_the_agent(lab):
 
 
 @pytest.mark.slow
+def test_faulthandler_gives_every_thread_past_its_hundred(lab):
+    """The launcher tells the agent what hangcheck does where it cannot read its own children."""
+    launcher = ("bash", "-c", 'HANGCHECK_AGENT=${HANGCHECK_AGENT/,-/,} exec "$@"', "-", PYTHON)
+    code = f"""{UNDUMPABLE}import threading, time
+for _ in range(120): threading.Thread(target=lambda: time.sleep(999), daemon=True).start()
+mutex = ctypes.create_string_buffer(64)
+for _ in range(2): ctypes.CDLL(None).pthread_mutex_lock(mutex)
+"""
+    done = lab.call(*UNPRIVILEGED, *lab.command(code, "--timeout", "3", python=launcher))
+    threads = done.report["snapshot"]["processes"][0]["threads"]
+    assert "from faulthandler" in " ".join(done.err.split())
+    assert sorted(thread["frames"][0]["line"] for thread in threads) == [3] * 120 + [5]
+
+
+@pytest.mark.slow
 def test_the_portable_path(lab):
     daemon = "import os; os.system('setsid sleep 999 &')\n"
     done = lab.run(

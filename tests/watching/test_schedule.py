@@ -10,8 +10,8 @@ RING = frozenset({"a", "b"})
 def play(see, seconds, clocks=lambda now: now, main=lambda now: 0, **options):
     """Every step with its time, until the program would be ended."""
     schedule, steps = Schedule(0.0, options.pop("stall", None), **options), []
-    for tick in range(1, round(seconds / TICK) + 1):
-        now = tick * TICK
+    now = 0.0
+    while (now := round(now + schedule.pause(now), 6)) <= seconds:
         step = schedule.tick(now, Pulse(clocks(now), int(main(now))))
         for _ in range(10):
             steps += [(step, now)] if step else []
@@ -70,6 +70,16 @@ def test_a_tree_that_stands_still_is_proven_at_the_next_tick():
     assert [step for step, _ in steps] == ["check", "prove", "hung"]
 
 
+def test_a_long_run_is_woken_for_less_often_and_still_proven_soon():
+    ticks = []
+
+    def see(step, now):
+        return Seen(0.001, now < 100, changed=True, hung=now >= 100, threads=1)
+
+    *_, (last, when) = play(see, 200, clocks=lambda now: ticks.append(now) or min(now, 100))
+    assert last == "hung" and when <= 100.6 and len(ticks) < 0.5 * 100 / TICK
+
+
 def test_one_still_state_is_tried_once():
     steps = play(lambda step, now: Seen(changed=True, threads=1), 9, clocks=lambda now: 0)
     assert len(times(steps, "prove")) == 1
@@ -99,9 +109,9 @@ def test_what_waits_by_design_is_not():
     assert events(play(lambda step, now: Seen(threads=1), 100)) == []
 
 
-def test_a_stuck_set_in_a_long_running_server_is_told_once_within_a_second():
+def test_a_stuck_set_in_a_long_running_server_is_told_once_within_two_seconds():
     steps = play(server(deadlock_at=500), 700)
-    assert events(steps) == ["stuck"] and times(steps, "stuck")[0] <= 501
+    assert events(steps) == ["stuck"] and times(steps, "stuck")[0] <= 502
 
 
 def test_or_ends_it_if_asked():

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hangcheck.observe.linux import proc
 
-if TYPE_CHECKING:  # Dataclasses would add a quarter to the start-up of `run`.
+if TYPE_CHECKING:  # Dataclasses are slow to import, and a busy program is watched without them.
     from hangcheck.model.snapshot import Process
     from hangcheck.observe.root import Root
 

@@ -5,10 +5,12 @@ import os
 import signal
 import time
 
-from hangcheck.observe.linux import namespaces, proc
+from hangcheck.observe.linux import proc
 from hangcheck.observe.tree import Member, Tree
 
 _PR_SET_CHILD_SUBREAPER = 36
+_CLOCK = "/proc/{}/task/{}/schedstat"
+_MOST_KEPT = 256
 
 
 def _member(pid: int) -> Member | None:
@@ -31,6 +33,7 @@ class LinuxTree(Tree):
         self._given: set[str] | None = None
         self._root_start: float | None = None
         self._outsiders: set[tuple[int, int]] = set()
+        self._clock_files: dict[tuple[int, int], int] = {}
 
     def adopt_orphans(self, marker: str) -> None:
         proc.libc("prctl", _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -73,13 +76,28 @@ class LinuxTree(Tree):
             return None
 
     def main_cpu(self) -> int | None:
-        totals = proc.read(f"/proc/{self.root}/schedstat").split()
-        return int(totals[0]) if totals else None
+        return self.thread_clock(self.root, self.root)
 
-    def thread_clocks(self, pid: int, *only: int) -> dict[int, int]:
-        tids = only or proc.numbers(f"/proc/{pid}/task")
-        totals = ((tid, proc.read(f"/proc/{pid}/task/{tid}/schedstat")) for tid in tids)
-        return {tid: int(text.partition(b" ")[0]) for tid, text in totals if text}
+    def thread_clocks(self, pids: list[int]) -> set[tuple[int, int, int]]:
+        threads = {(pid, tid) for pid in pids for tid in proc.numbers(f"/proc/{pid}/task")}
+        for gone in self._clock_files.keys() - threads:
+            os.close(self._clock_files.pop(gone))
+        # Opening a file costs most of a poll, so some are kept, leaving descriptors for the rest.
+        room = min(os.sysconf("SC_OPEN_MAX") // 4, _MOST_KEPT) - len(self._clock_files)
+        for pid, tid in list(threads - self._clock_files.keys())[: max(room, 0)]:
+            with contextlib.suppress(OSError):
+                self._clock_files[pid, tid] = os.open(_CLOCK.format(pid, tid), os.O_RDONLY)
+        clocks = ((pid, tid, self.thread_clock(pid, tid)) for pid, tid in threads)
+        return {(pid, tid, clock) for pid, tid, clock in clocks if clock is not None}
+
+    def thread_clock(self, pid: int, tid: int) -> int | None:
+        fd = self._clock_files.get((pid, tid))
+        try:
+            text = proc.read(_CLOCK.format(pid, tid)) if fd is None else os.pread(fd, 100, 0)
+        except OSError:  # It has ended, and another may come to have its id.
+            os.close(self._clock_files.pop((pid, tid)))
+            return None
+        return int(text.partition(b" ")[0]) if text else None
 
     def wait_site(self, pid: int, tid: int) -> str:
         words = proc.read(f"/proc/{pid}/task/{tid}/syscall").split()
@@ -106,6 +124,8 @@ class LinuxTree(Tree):
                 os.close(handle)
 
     def alias(self, pid: int) -> str:
+        from hangcheck.observe.linux import namespaces
+
         return namespaces.alias(pid)
 
     def can_read(self, child: int) -> bool:
