@@ -101,6 +101,12 @@ def growth(what, small, large):
     show(f"{what}: memory", large[1] / small[1], "×", "≤ 12")
 
 
+def first_line(*command):
+    began = time.perf_counter()
+    with running(*command):
+        return time.perf_counter() - began
+
+
 def peers(code, what, target):
     with running(PYTHON, script(code), "64", "16") as root:
         pids = [root.pid, *(child.pid for child in psutil.Process(root.pid).children())]
@@ -113,6 +119,8 @@ def peers(code, what, target):
             for _ in range(5)
         ]
         show(f"attach, {what} / py-spy loop", [own / spy for own, spy in times], "×", target)
+        told = [first_line(HANGCHECK, "attach", str(root.pid)) / spy for _, spy in times]
+        show("  until the verdict is printed", told, "×", "")
         show("  / pystack loop", times[0][0] / loop(BIN / "pystack", "remote"), "×", "")
 
 
@@ -133,6 +141,9 @@ def merge(world):
         data["job"]["state"]["rank"] = rank
         (folder / f"rank-{rank}.json").write_text(json.dumps(data))
     os.sync()
+    for path in folder.iterdir():  # Other hosts wrote them, and only the small job would be cached.
+        with path.open() as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     cost = measure(HANGCHECK, "merge", folder, "--json", "merged.json")
     merged = codec.loads(Path(FOLDER.name, "merged.json").read_text())
     assert merged.diagnosis.ranks == [3]

@@ -1,6 +1,5 @@
 """`hangcheck merge`."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -29,7 +28,6 @@ def merge(
     publisher = publisher_for(
         checked(None, None, Options(json=json, junit=junit, out=out, show_all=show_all))
     )
-    gc.disable()  # Parsed JSON has no cycles, and each collection would walk every rank so far.
     report = publisher.save(watch.merge(watch.report_files(folder)))
     publisher.write_requested(report, is_masked=True)
     console.show(publisher.view(report, 1))
