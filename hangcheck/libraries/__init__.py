@@ -4,53 +4,10 @@ A package adds one by naming a subclass of `Library` under the `hangcheck.librar
 """
 
 import functools
+import pkgutil
+from importlib import import_module
 from importlib.metadata import entry_points
 
-from hangcheck.libraries import (
-    aiohttp,
-    anyio,
-    asgiref,
-    asyncio,
-    celery,
-    dask,
-    eventlet,
-    execnet,
-    filelock,
-    futures,
-    gevent,
-    greenlet,
-    grpc,
-    gunicorn,
-    httpx,
-    importlib,
-    interpreter,
-    jax,
-    joblib,
-    jupyter,
-    logging,
-    mpi,
-    multiprocessing,
-    paramiko,
-    psycopg,
-    qt,
-    ray,
-    redis,
-    sockets,
-    sqlalchemy,
-    sqlite,
-    subprocess,
-    thread_pools,
-    threading,
-    torch,
-    tornado,
-    tqdm,
-    trio,
-    twisted,
-    urllib3,
-    uv,
-    uvicorn,
-    zeromq,
-)
 from hangcheck.scene.actors import Actor, Wait
 from hangcheck.scene.calls import Blocking, Call
 from hangcheck.scene.farms import Farm
@@ -73,51 +30,16 @@ __all__ = [
 ]
 
 GROUP = "hangcheck.libraries"
-BUILT_IN: list[Library] = [
-    aiohttp.Aiohttp(),
-    anyio.Anyio(),
-    asgiref.Asgiref(),
-    asyncio.Asyncio(),
-    celery.Celery(),
-    dask.Dask(),
-    eventlet.Eventlet(),
-    execnet.Execnet(),
-    filelock.Filelock(),
-    futures.Futures(),
-    gevent.Gevent(),
-    greenlet.Greenlet(),
-    grpc.Grpc(),
-    gunicorn.Gunicorn(),
-    httpx.Httpx(),
-    importlib.Importlib(),
-    interpreter.Interpreter(),
-    jax.Jax(),
-    joblib.Joblib(),
-    jupyter.Jupyter(),
-    logging.Logging(),
-    mpi.Mpi(),
-    multiprocessing.Multiprocessing(),
-    paramiko.Paramiko(),
-    psycopg.Psycopg(),
-    qt.Qt(),
-    ray.Ray(),
-    redis.Redis(),
-    sockets.Sockets(),
-    sqlalchemy.Sqlalchemy(),
-    sqlite.Sqlite(),
-    subprocess.Subprocess(),
-    threading.Threading(),
-    torch.Torch(),
-    tornado.Tornado(),
-    tqdm.Tqdm(),
-    trio.Trio(),
-    twisted.Twisted(),
-    urllib3.Urllib3(),
-    uv.Uv(),
-    uvicorn.Uvicorn(),
-    zeromq.ZeroMq(),
-    *thread_pools.ALL,
-]
+
+
+def built_in() -> list[Library]:
+    """Each module's `ALL`, or else one of each library that it defines."""
+    found: list[Library] = []
+    for each in pkgutil.iter_modules(__path__, f"{__name__}."):
+        members = vars(import_module(each.name))
+        own = (c for c in members.values() if isinstance(c, type) and c.__module__ == each.name)
+        found += members.get("ALL") or [kind() for kind in own if issubclass(kind, Library)]
+    return found
 
 
 @functools.cache
@@ -136,4 +58,4 @@ def added() -> tuple[list[Library], list[str]]:
 
 @functools.cache
 def known() -> Libraries:
-    return Libraries([*BUILT_IN, *added()[0]])
+    return Libraries([*built_in(), *added()[0]])

@@ -72,7 +72,7 @@ def test_verdict(path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_order_of_the_libraries_changes_no_verdict(seed):
-    shuffled = random.Random(seed).sample(libraries.BUILT_IN, len(libraries.BUILT_IN))
+    shuffled = random.Random(seed).sample(known := libraries.built_in(), len(known))
     known = Libraries(shuffled)
     known.all = shuffled  # Not even where it keeps them sorted.
     for path in SAMPLE[seed::3]:

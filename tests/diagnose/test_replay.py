@@ -46,6 +46,17 @@ def test_a_pools_spinning_supervisor_is_no_progress_wherever_it_is_caught(file):
     assert diagnose(snapshot).kind == "callback-deadlock"
 
 
+@pytest.mark.parametrize("starter", ["the program", "another library"])
+def test_a_thread_that_only_queues_behind_a_long_native_call_is_no_deadlock(starter):
+    snapshot = load(DATA / "replay/callback_behind_spinning_call.json.gz").snapshot
+    (thread,) = [t for t in snapshot.processes[0].threads if t.mutex_owner]
+    if starter == "the program":
+        thread.started, thread.native = thread.frames[0], []
+    else:
+        thread.native = [*thread.native[:5], "_PyEval_Vector", "audio::pump()", "start_thread"]
+    assert diagnose(snapshot).kind == "slow"
+
+
 def test_names_of_files_and_functions_do_not_matter():
     text = gzip.decompress((DATA / "replay/pure_callback.json.gz").read_bytes()).decode()
     text = (

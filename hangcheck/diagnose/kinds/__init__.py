@@ -103,6 +103,7 @@ def at_work(stuck: StuckSet, workers: list[Actor]) -> Finding:
     """Something runs on the main thread's behalf, which need not be getting anywhere."""
     return (
         gil_held.find(stuck, stuck.near)
+        or callback_deadlock.find_behind_spinner(stuck, workers)
         or busy_loop.find_spinning(stuck, workers)
         or dead_worker.find_crash_loop(stuck)
         or slow.describe(stuck, workers)

@@ -1,5 +1,7 @@
 """callback-deadlock: a callback on a runtime's thread waits for work that only it can do."""
 
+import itertools
+
 from hangcheck.diagnose.graph import follow, possible
 from hangcheck.diagnose.sets import StuckSet
 from hangcheck.model import paths
@@ -7,6 +9,7 @@ from hangcheck.scene.actors import OPEN, Actor, package
 from hangcheck.scene.finding import Finding, capital, does
 from hangcheck.scene.index import SUPPLIES
 from hangcheck.scene.library import ELSEWHERE
+from hangcheck.scene.locks import callee
 
 _FUTURES = "concurrent.futures._base"
 
@@ -19,6 +22,35 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
             if found := found or _dispatcher(stuck, actor):
                 return found
     return None
+
+
+def find_behind_spinner(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
+    """A native call spins until its own thread is done, whose callback needs that call's lock."""
+    for actor in (a for a in stuck.scene.actors if a.thread and a.thread.mutex_owner and a.frames):
+        holder, name = next(iter(actor.wait.on), None), callee(actor.frames[0])
+        if holder is None or workers != [holder] or not holder.frames or not name:
+            continue
+        is_pinned = holder.activity is not None and holder.activity.pinned
+        if is_pinned and callee(holder.frames[0]) == name and _was_started_by(actor, name):
+            return Finding(
+                "callback-deadlock",
+                f"{actor.frames[-1].name}() runs on a thread of {name} and calls {name} again. "
+                f"That needs a lock which {holder.title} keeps until its own call{holder.where} "
+                "is done.",
+                [actor, holder],
+                [f"In the callback, use another connection or object of {name}'s, or none."],
+                [does(actor), f"{capital(holder.title)} uses the CPU, but stays in that one call."],
+            )
+    return None
+
+
+def _was_started_by(actor: Actor, name: str) -> bool:
+    """Native code began the thread and called the user's; any native frames say whose it is."""
+    thread = actor.thread
+    if thread is None or thread.main or thread.started or not actor.frames[-1].user:
+        return False
+    outermost = itertools.takewhile(lambda symbol: "PyEval" not in symbol, thread.native[::-1])
+    return not thread.native or any(name in symbol.lower() for symbol in outermost)
 
 
 def _library(actor: Actor) -> Finding | None:
