@@ -3,7 +3,7 @@
 import gc
 import os
 
-from hangcheck import console, cores
+from hangcheck import console, parallel
 from hangcheck.errors import HangcheckError
 from hangcheck.watching import settings
 from hangcheck.watching.options import Options, checked
@@ -11,7 +11,7 @@ from hangcheck.watching.options import Options, checked
 
 def diagnose(pid: int | None, match: str | None, native: bool, options: Options) -> None:
     gc.disable()  # Modules and snapshots are many small objects that all live until the end.
-    cores.use_all()
+    parallel.use_all_cores()
     from hangcheck.watching import attach as watch
     from hangcheck.watching.reporter import publisher_for
 

@@ -60,9 +60,9 @@ def cure(
                 break
         if hung:
             passes = experiment.passes_needed(tally.results["hung"], tally.runs)
-            doctor = experiment.Doctor(runner, words, hung, passes)
+            attempts = experiment.Attempts(runner, words, hung, passes)
             for remedy in experiment.fitting(hung):
-                cures.append(doctor.attempt(remedy, display.doing))
+                cures.append(attempts.make(remedy, display.doing))
                 display.done(f"{remedy.name}: {cures[-1].outcome}")
     passed = sorted((each for each in cures if each.outcome == "passed"), key=lambda c: c.hides)
     lines = [f"As it is, {rate(tally.results['hung'], tally.runs)}"]

@@ -1,4 +1,4 @@
-"""What smoke, repeat, matrix and bisect share: the progress display, Ctrl-C, and their results."""
+"""What the commands that run many trials share: the progress display, Ctrl-C, and their results."""
 
 import contextlib
 import os

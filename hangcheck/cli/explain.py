@@ -29,7 +29,7 @@ def explain(
 ) -> None:
     """Diagnose a pasted stack dump, the dumps inside a log, or a core file.
 
-    It reads faulthandler, py-spy, pystack, pytest-timeout, gdb, Ctrl-C, IPython and Rich
+    It reads faulthandler, py-spy, pystack, pytest-timeout, gdb, lldb, Ctrl-C, IPython and Rich
     tracebacks, bare frames, and the timeouts of gunicorn, NCCL and XLA.
 
     Example: py-spy dump --pid 4107 | hangcheck explain -

@@ -64,7 +64,14 @@ def repeat(
     from hangcheck.watching.launch import check
 
     options = Options(
-        None, None, json, junit, out, None, capture, with_locals, not no_redact, show_all, quiet
+        json=json,
+        junit=junit,
+        out=out,
+        capture=capture,
+        with_locals=with_locals,
+        redact=not no_redact,
+        show_all=show_all,
+        quiet=quiet,
     )
     options = with_settings(timeout, stall, options)
     options = options._replace(

@@ -69,7 +69,15 @@ def run(
 
     script = scenarios.find(name)
     options = Options(
-        None, None, json, junit, out, job, capture, with_locals, not no_redact, show_all, quiet
+        json=json,
+        junit=junit,
+        out=out,
+        job=job,
+        capture=capture,
+        with_locals=with_locals,
+        redact=not no_redact,
+        show_all=show_all,
+        quiet=quiet,
     )
     options = smoke.limits(script, checked(timeout, stall, options))
     should_hang = not fixed and script.kind != scenarios.HEALTHY

@@ -1,1 +1,1 @@
-"""Scenarios, repeat, matrix and bisect, and the environments that they run in."""
+"""The commands that run a program many times, and the environments that they run it in."""

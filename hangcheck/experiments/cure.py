@@ -66,7 +66,7 @@ def _why(remedy: Remedy, trial: Trial) -> str:
     return "it still ran when the time was up" if trial.result == "slow" else trial.detail
 
 
-class Doctor:
+class Attempts:
     def __init__(self, runner: Runner, command: list[str], hung: Report, passes: int) -> None:
         self._runner, self._command, self._hung, self._passes = runner, command, hung, passes
 
@@ -81,7 +81,7 @@ class Doctor:
             )
             return trial if log.read(folder).patched >= dict(remedy.patches).keys() else None
 
-    def attempt(self, remedy: Remedy, doing: Callable[[str], None]) -> Cure:
+    def make(self, remedy: Remedy, doing: Callable[[str], None]) -> Cure:
         """A parent may well ignore that its child has failed, so a new traceback is no pass."""
         had_errors = _TRACEBACK in (self._hung.output or "")
         for run in range(1, self._passes + 1):

@@ -4,7 +4,7 @@ import posixpath
 
 from hangcheck.model.snapshot import Obj
 from hangcheck.scene.actors import Actor, Wait
-from hangcheck.scene.files import file_lock_wait
+from hangcheck.scene.file_locks import file_lock_wait
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Heap, Library, Shape
 from hangcheck.scene.locks import held_wait

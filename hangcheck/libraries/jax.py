@@ -172,7 +172,7 @@ class Jax(Library):
     name = RUNTIME
     modules = ("jax", "jaxlib")
     native = "/jaxlib/"
-    has_threads = True
+    has_threads = has_devices = True
     threads = "an XLA thread pool"
     symbols = ("xla::",)
     loops = ("while_loop",)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from hangcheck.libraries import known
 from hangcheck.model.snapshot import Activity, Process, Thread
 from hangcheck.observe.cpython.frames import Reading
-from hangcheck.observe.probe import Counters, View
+from hangcheck.observe.inspection import Counters, View
 
 _FEWEST_SAMPLES = 8
 _MOST_PLACES = 16

@@ -8,7 +8,7 @@ from hangcheck.model import paths
 from hangcheck.model.snapshot import Frame, Snapshot
 from hangcheck.observe import ownership
 from hangcheck.observe.root import Root
-from hangcheck.observe.source import SourceFile, source_file
+from hangcheck.observe.source.file import SourceFile, source_file
 
 _CONTEXT, _BLIND_CONTEXT = 3, 30
 _MOST_SITES, _MOST_KEPT = 2000, 2000

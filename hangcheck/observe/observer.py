@@ -12,10 +12,10 @@ from hangcheck.observe import system
 from hangcheck.observe.activity import Tracker
 from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.files import Files
+from hangcheck.observe.inspection import Counters, Depth, View
 from hangcheck.observe.journal import Journal
 from hangcheck.observe.launchers import identify
 from hangcheck.observe.platform import new_inspector
-from hangcheck.observe.probe import Counters, Depth, View
 from hangcheck.observe.tree import Member, Tree
 
 _BRACKET = 0.05

@@ -11,7 +11,7 @@ from hangcheck.observe.tree import Tree
 if TYPE_CHECKING:
     from hangcheck.model.snapshot import Snapshot
     from hangcheck.observe.files import Files
-    from hangcheck.observe.probe import Inspector
+    from hangcheck.observe.inspection import Inspector
 
 
 def is_linux() -> bool:

@@ -8,7 +8,7 @@ import psutil
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, State, Thread
 from hangcheck.observe.files import Files
-from hangcheck.observe.probe import Counters, Depth, Inspector, View
+from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.tree import Member, Tree
 
 _STATES: dict[str, State] = {psutil.STATUS_STOPPED: "stopped", psutil.STATUS_ZOMBIE: "zombie"}

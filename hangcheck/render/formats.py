@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from hangcheck import cores
+from hangcheck import parallel
 from hangcheck.model import codec
 from hangcheck.model.report import Report
 from hangcheck.render import archive, junit, markdown, text
@@ -22,7 +22,7 @@ _FILES: dict[str, Callable[[Report], str]] = {
 
 
 def folder_files(report: Report) -> dict[str, str]:
-    return dict(cores.spread(lambda name: (name, _FILES[name](report)), list(_FILES), 1))
+    return dict(parallel.spread(lambda name: (name, _FILES[name](report)), list(_FILES), 1))
 
 
 def render(report: Report, name: str, everything: bool = False) -> str | bytes:

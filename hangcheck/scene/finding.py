@@ -9,6 +9,14 @@ from hangcheck.model.diagnosis import Kind, Place
 from hangcheck.model.snapshot import Death
 from hangcheck.scene.actors import Actor, own_frame
 
+NO_LOCK_IN_HANDLER = (
+    "Take no lock in a signal handler: set a flag, or put on a queue.SimpleQueue, and do the work "
+    "outside."
+)
+NO_WAIT_IN_HANDLER = (
+    "Do not wait in a signal handler: set a flag, or start a thread that does the waiting."
+)
+
 
 @dataclass
 class Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -164,12 +165,14 @@ class Library:
     """Its waits use the CPU, so it is asked about running threads too."""
     has_threads = False
     """It starts native threads, which a fork leaves behind."""
-    switches_stacks = False
-    """A thread's stack may be only that of one of its coroutines."""
     threads = ""
     """What to call those, as in "an XLA thread pool"."""
     delegates = False
     """Even its waits on Python's own conditions are ended by those threads."""
+    switches_stacks = False
+    """A thread's stack may be only that of one of its coroutines."""
+    has_devices = False
+    """Its collectives may be among the devices of one process."""
     symbols: tuple[str, ...] = ()
     """Parts of the names of its native functions."""
 
@@ -311,6 +314,11 @@ class Libraries:
 
     def named(self, name: str) -> Library | None:
         return next((library for library in self.all if library.name == name), None)
+
+    def mapped(self, files: Iterable[str]) -> list[str]:
+        """The names of those whose shared objects are among these files."""
+        text = "\n".join(file for file in files if ".so" in file)
+        return [each.name for each in self.all if each.native and re.search(each.native, text)]
 
     def of_type(self, name: str) -> Library | None:
         return self._by_type.get(name)

@@ -15,7 +15,7 @@ from hangcheck import libraries
 from hangcheck.diagnose import Verdict
 from hangcheck.model import codec
 from hangcheck.model.snapshot import Activity, Frame, Reach, Snapshot, Syscall, Thread
-from hangcheck.observe.source import METHODS
+from hangcheck.observe.source.scope import METHODS
 from hangcheck.scene.library import Libraries
 
 RECORDED = sorted((DATA / "programs").glob("*.json.gz"))

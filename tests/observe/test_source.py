@@ -4,8 +4,8 @@ import textwrap
 
 import pytest
 
-from hangcheck.observe import hazards
-from hangcheck.observe.source import SourceFile
+from hangcheck.observe.source import hazards
+from hangcheck.observe.source.file import SourceFile
 
 
 def source(text):

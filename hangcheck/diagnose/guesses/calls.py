@@ -48,19 +48,10 @@ _NO_CALL = re.compile(
     r"(?:def \w+\(|(?:(?:el)?if|while) [\w <>=!+*%-]+:$|\w+ [-+*]?= [\w +*-]+$)"
 )
 """A function's entry, or plain arithmetic: nothing there can block."""
-_SEARCHES = ("match", "fullmatch", "search", "sub", "subn", "split", "findall", "finditer")
 
 
 def builtin(actor: Actor) -> str:
     return actor.thread.logged.builtin if actor.thread and actor.thread.logged else ""
-
-
-def searches(frame: Frame) -> bool:
-    """It is inside one call of a regular expression, which keeps the GIL to its end."""
-    is_engine = package(frame) in ("re", "regex") and frame.name in _SEARCHES
-    return is_engine or bool(
-        re.search(r"\.(?:(?:full)?match|search|subn?|find(?:all|iter))\(", frame.source)
-    )
 
 
 def lock_file(actor: Actor) -> Frame | None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from hangcheck.diagnose.guesses import reentry
 from hangcheck.diagnose.guesses.logged import told
+from hangcheck.diagnose.guesses.names import last_name
 from hangcheck.model.snapshot import Frame
 from hangcheck.scene.actors import Actor, Wait, package
 from hangcheck.scene.index import Scene
@@ -24,7 +25,7 @@ def _lock_of(actor: Actor) -> Hashable:
         return wait.name
     if wait.expression.startswith("self."):  # Every class has its own `_lock`.
         return asks.file, wait.expression
-    return wait.expression.rpartition(".")[2] or (asks.module or (asks.file, asks.function))
+    return last_name(wait.expression) or (asks.module or (asks.file, asks.function))
 
 
 def _is_beside(peer: Actor, waiter: Actor) -> bool:

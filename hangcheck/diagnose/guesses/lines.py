@@ -3,9 +3,9 @@
 import re
 
 from hangcheck.model.snapshot import Frame, Snapshot
-from hangcheck.scene.actors import Actor
+from hangcheck.scene.actors import Actor, package
 
-_REGEX = re.compile(r"\.(match|search|fullmatch|sub|subn|findall|finditer|split)\(")
+_SEARCH = r"(?:full)?match|search|subn?|find(?:all|iter)|split"
 _PIPED = re.compile(r"std(out|err) ?= ?[\w.]*PIPE")
 
 
@@ -14,8 +14,10 @@ def _text(snapshot: Snapshot, file: str, first: int, last: int) -> str:
     return " ".join(lines.get(number, "") for number in range(first, last + 1))
 
 
-def matches_pattern(frame: Frame) -> bool:
-    return bool(_REGEX.search(frame.source))
+def searches(frame: Frame) -> bool:
+    """It is inside one call of a regular expression, which keeps the GIL to its end."""
+    is_engine = package(frame) in ("re", "regex") and re.fullmatch(_SEARCH, frame.name)
+    return bool(is_engine or re.search(rf"\.(?:{_SEARCH})\(", frame.source))
 
 
 def loop_reads_stream(snapshot: Snapshot, frame: Frame) -> bool:

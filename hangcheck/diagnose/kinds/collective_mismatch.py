@@ -4,9 +4,6 @@ from hangcheck.diagnose.sets import StuckSet
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.finding import Finding, capital, does
 
-_ON_DEVICES = ("JAX",)
-"""Runtimes whose collectives may be among the devices of one process."""
-
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
     pasted = stuck.wide if stuck.snapshot.origin == "dump" else []
@@ -27,15 +24,15 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
 
 
 def _collective(actor: Actor) -> Finding:
-    if actor.process.world > 1 or actor.wait.runtime not in ("", *_ON_DEVICES):
+    library = actor.known.named(actor.wait.runtime)
+    if actor.process.world > 1 or (actor.wait.runtime and not (library and library.has_devices)):
         peers, fix = (
             "ranks",
             "Run every rank under `hangcheck run --job DIR` to see which one is missing.",
         )
     else:
         peers, fix = "devices", actor.fix("collective-mismatch")
-        known = (library for library in actor.known.all if library.name == actor.wait.runtime)
-        fix = fix or "".join(library.fix(actor, "collective-mismatch") for library in known)
+        fix = fix or (library.fix(actor, "collective-mismatch") if library else "")
     return Finding(
         "collective-mismatch",
         f"{capital(actor.title)} {actor.wait.text}, which not all of its {peers} have reached.",

@@ -1,6 +1,6 @@
 """gil-held: one thread sits in native code with the GIL, and starves the rest."""
 
-from hangcheck.diagnose.guesses.lines import matches_pattern
+from hangcheck.diagnose.guesses.lines import searches
 from hangcheck.diagnose.sets import StuckSet
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.finding import Finding, capital, listed, plural
@@ -32,7 +32,7 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
                 "Release the GIL around the blocking call (ctypes.CDLL does; ctypes.PyDLL "
                 "does not)."
             )
-        elif holder.own and matches_pattern(holder.own):
+        elif holder.own and searches(holder.own):
             fix = (
                 "If this is a regular expression, it backtracks: remove nested quantifiers such as "
                 "(a+)+, or make them possessive."

@@ -4,7 +4,7 @@ from hangcheck.diagnose.kinds import abandoned_lock
 from hangcheck.diagnose.sets import StuckSet
 from hangcheck.model import paths
 from hangcheck.scene.actors import LOCKS, OPEN, Actor
-from hangcheck.scene.finding import Finding, capital, does
+from hangcheck.scene.finding import NO_LOCK_IN_HANDLER, NO_WAIT_IN_HANDLER, Finding, capital, does
 
 
 def _reentry(actor: Actor) -> tuple[str, str]:
@@ -12,8 +12,7 @@ def _reentry(actor: Actor) -> tuple[str, str]:
     if frame := actor.handler:
         return (
             f" The {frame.handles} handler {frame.name}() interrupted it.",
-            "Take no lock in a signal handler: set a flag, or put on a queue.SimpleQueue, and do "
-            "the work outside.",
+            NO_LOCK_IN_HANDLER,
         )
     for frame in actor.frames:
         if frame.name == "__del__" or frame.module == "weakref":
@@ -50,7 +49,7 @@ def _interrupted_code(actor: Actor) -> Finding | None:
         f"The {handler.handles} handler {wait.text}. That is up to the code that the handler "
         "interrupted, which cannot go on until it returns.",
         [actor],
-        ["Do not wait in a signal handler: set a flag, or start a thread that does the waiting."],
+        [NO_WAIT_IN_HANDLER],
         [does(actor)],
         end="the interrupted code, further out on this very thread",
     )

@@ -1,7 +1,7 @@
 """Polling for a file's lock is waiting for it, whichever library or loop does the polling."""
 
 from hangcheck.scene.actors import Actor, Wait
-from hangcheck.scene.files import file_lock_wait, users
+from hangcheck.scene.file_locks import file_lock_wait, has_descriptor
 from hangcheck.scene.index import Scene
 
 
@@ -15,4 +15,4 @@ def refine(scene: Scene, actor: Actor) -> Wait | None:
     keys = actor.linked(key for frame in near for key in frame.refs.values())
     numbers = (actor.obj(key).values.get("fd", -1) for key in keys)
     path = next(filter(None, map(actor.process.locked_out.get, numbers)), "")
-    return file_lock_wait(scene, path, users) if path else None
+    return file_lock_wait(scene, path, has_descriptor) if path else None

@@ -19,7 +19,8 @@ from hangcheck.observe.cpython.program import BUILTIN, Program
 from hangcheck.observe.cpython.referents import LEAVES
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.files import Files, gap, omitted
-from hangcheck.observe.source import Scope, Step
+from hangcheck.observe.source.scope import Scope
+from hangcheck.observe.source.syntax import Step
 
 _WRAPPED = ("lock", "semlock", "block")
 _PYTHON_CALLS = ("function", "method", "type", "abc.ABCMeta", "staticmethod", "classmethod")

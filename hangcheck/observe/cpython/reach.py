@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
-from hangcheck.observe import hazards
 from hangcheck.observe.cpython import fields
 from hangcheck.observe.cpython.interpreter import RawFrame, ThreadState
 from hangcheck.observe.cpython.memory import Unreadable
@@ -16,6 +15,7 @@ from hangcheck.observe.cpython.tasks import read_task, task_addresses
 from hangcheck.observe.cpython.walk import Walk
 from hangcheck.observe.files import Files
 from hangcheck.observe.signals import signal_name
+from hangcheck.observe.source import hazards
 from hangcheck.scene.index import SUPPLIES
 
 _MOST_OBJECTS = 150_000

@@ -19,7 +19,7 @@ from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import Type
 from hangcheck.observe.cpython.program import BUILTIN, Program
 from hangcheck.observe.cpython.referents import LEAVES
-from hangcheck.observe.hazards import RELEASES
+from hangcheck.observe.source.hazards import RELEASES
 
 _LOOKUPS = {
     "__subclasses__", "__globals__", "__closure__", "__builtins__", "f_back", "f_locals",

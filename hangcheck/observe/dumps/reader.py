@@ -15,7 +15,7 @@ from hangcheck.observe.dumps.formats import ALL
 from hangcheck.observe.dumps.found import Dump, Found, logged
 from hangcheck.observe.dumps.parser import Parser, has_words, shows
 from hangcheck.observe.dumps.time_limits import is_timed
-from hangcheck.observe.source import source_file
+from hangcheck.observe.source.file import source_file
 
 FORMATS = (
     "faulthandler, py-spy, pystack, pytest-timeout, gdb, lldb, Ctrl-C, IPython and Rich "

@@ -1,1 +1,1 @@
-"""Everything that needs Linux. Only `observe.tree.new_tree` leads here."""
+"""Everything that needs Linux. Only `observe/platform.py` leads here."""

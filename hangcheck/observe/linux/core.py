@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import signal
 from typing import BinaryIO
 
@@ -79,8 +78,7 @@ def read_core(stream: BinaryIO, name: str, files: Files) -> Snapshot:
     process.python = f"3.{interpreter.runtime.minor}"
     process.threads = [_thread(image, each) for each in sorted(image.threads)]
     process.threads.sort(key=lambda thread: not thread.main)
-    mapped = "\n".join(image.files())
-    process.libraries = [e.name for e in known.all if e.native and re.search(e.native, mapped)]
+    process.libraries = known.mapped(image.files())
     snapshot = Snapshot([process], "core", os.fstat(stream.fileno()).st_mtime, notes=[_LIMITS])
     try:
         program = Program(interpreter, files, known, lambda _: False, lambda _: None)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
-from hangcheck import cores, libraries
+from hangcheck import libraries, parallel
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import reach
 from hangcheck.observe.cpython.check import fits
@@ -21,11 +21,11 @@ from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.reader import Reader
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.files import Files
+from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.linux import kernel, namespaces, proc
 from hangcheck.observe.linux.census import Census
 from hangcheck.observe.linux.descriptors import Descriptors, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
-from hangcheck.observe.probe import Counters, Depth, Inspector, View
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
 
@@ -90,7 +90,7 @@ class LinuxInspector(Inspector):
         members = list(last)
         views = list(map(view, members[:1]))
         own, cells, rest = os.getpid(), len(files.cells), members[1:]
-        for member, read in zip(rest, cores.spread(on_any_core, rest, _CORE_SHARE), strict=True):
+        for member, read in zip(rest, parallel.spread(on_any_core, rest, _CORE_SHARE), strict=True):
             views.append(self._adopt(read, files) if read else view(member))
         return list(filter(None, views))
 
@@ -186,7 +186,7 @@ class LinuxInspector(Inspector):
         view.readable = all(t.syscall or t.state != "blocked" for t in process.threads)
         if not view.readable:
             view.note = "the kernel does not show what its threads wait in"
-        process.libraries, process.async_io = maps.runtimes(self._known), maps.has_io_ring()
+        process.libraries, process.async_io = self._known.mapped(maps.files()), maps.has_io_ring()
         view.environment = kernel.environment(process.pid)
         if last:  # Threads that stand still refer to what was read for them then.
             kept = len(fresh) < len(process.threads) and len(last.process.objects) < 20_000

@@ -6,8 +6,8 @@ import time
 
 from hangcheck.model.snapshot import Process, State, Thread
 from hangcheck.observe.cpython.memory import Memory
+from hangcheck.observe.inspection import Counters
 from hangcheck.observe.linux import proc, pthread, syscalls
-from hangcheck.observe.probe import Counters
 from hangcheck.observe.signals import death_of, signal_name
 from hangcheck.observe.tree import Member
 

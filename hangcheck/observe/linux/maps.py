@@ -6,7 +6,6 @@ from bisect import bisect
 from collections.abc import Callable, Iterable
 
 from hangcheck.observe.linux import proc
-from hangcheck.scene.library import Libraries
 
 _FIRST = re.compile(rb"^(\w+)-\w+ ...p 0+ \S+ \d+ +(/.*)$", re.MULTILINE)
 _SHARED = re.compile(rb"^(\w+)-(\w+) ...s (\w+) (\S+ \d+)", re.MULTILINE)
@@ -37,10 +36,6 @@ class Maps:
         root = f"/proc/{self._pid}/root"
         jail = proc.link(root).rstrip("/")
         return {name: root + name.removeprefix(jail) for name in names}
-
-    def runtimes(self, known: Libraries) -> list[str]:
-        names = "\n".join(name for name in self.files() if ".so" in name)
-        return [each.name for each in known.all if each.native and re.search(each.native, names)]
 
     def foreign_code(self) -> Callable[[int], bool]:
         """A test for addresses in native code that is not the interpreter's own."""

@@ -1,6 +1,6 @@
 """Who keeps the GIL from the rest, where a dump does not say so outright."""
 
-from hangcheck.diagnose.guesses import calls, native
+from hangcheck.diagnose.guesses import lines, native
 from hangcheck.diagnose.guesses.causes.chains import Chains
 from hangcheck.diagnose.guesses.logged import told
 from hangcheck.scene.actors import Actor
@@ -12,7 +12,7 @@ def _gil_holder(peers: list[Actor]) -> Actor | None:
     for actor in peers:
         thread, top = actor.thread, next(iter(actor.frames), None)
         if thread and thread.has_gil:
-            searches = native.has_regex(actor) or (top is not None and calls.searches(top))
+            searches = native.has_regex(actor) or (top is not None and lines.searches(top))
             is_blocked = told(actor).active is False and any(a.wait.kind == "gil" for a in peers)
             return actor if searches or is_blocked or native.is_blocked(actor) else None
     if not any(actor.wait.kind == "gil" for actor in peers):
@@ -33,7 +33,7 @@ def gil_held(stuck: Chains, _: list[Actor]) -> Finding | None:
         fix = "Run the call in another process, or in a form that releases the GIL."
         if native.is_blocked(holder):
             fix = "Release the GIL around the native call that waits (Py_BEGIN_ALLOW_THREADS)."
-        elif native.has_regex(holder) or any(map(calls.searches, holder.frames[:1])):
+        elif native.has_regex(holder) or any(map(lines.searches, holder.frames[:1])):
             fix = (
                 "If the regular expression backtracks, remove nested quantifiers such as (a+)+, "
                 "or make them possessive."

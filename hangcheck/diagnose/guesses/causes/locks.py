@@ -5,7 +5,7 @@ from hangcheck.diagnose.guesses.causes.chains import Chains
 from hangcheck.diagnose.guesses.holders import is_within
 from hangcheck.diagnose.guesses.logged import told
 from hangcheck.scene.actors import OPEN, Actor
-from hangcheck.scene.finding import Finding, capital, does
+from hangcheck.scene.finding import NO_LOCK_IN_HANDLER, NO_WAIT_IN_HANDLER, Finding, capital, does
 
 _INTERRUPTIONS = (
     r"<signal handler called>|^slot_tp_(?:finalize|del)$|^handle_callback$|PyErr_CheckSignals"
@@ -23,10 +23,7 @@ def interrupted(_: Chains, actors: list[Actor]) -> Finding | None:
                 f"{capital(actor.title)} {actor.wait.text}, which it holds itself. {frame.name}() "
                 "has interrupted the locked code, as a signal handler does.",
                 [actor],
-                [
-                    "Take no lock in a signal handler: set a flag, or put on a queue.SimpleQueue, "
-                    "and do the work outside."
-                ],
+                [NO_LOCK_IN_HANDLER],
                 [does(actor)],
             )
     return None
@@ -40,7 +37,7 @@ def handler_waits(_: Chains, actors: list[Actor]) -> Finding | None:
                 f"The signal handler {frame.name}() {actor.wait.text}. That is up to the code that "
                 "it has interrupted, which cannot go on until it returns.",
                 [actor],
-                ["Let the handler set a flag, or start a thread that does the waiting."],
+                [NO_WAIT_IN_HANDLER],
                 [does(actor)],
                 end="the interrupted code, further out on this very thread",
             )

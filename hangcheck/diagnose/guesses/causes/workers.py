@@ -8,6 +8,7 @@ from hangcheck.scene.finding import Finding, capital, died, does
 
 _BOOTSTRAP = ("multiprocessing.process", "_bootstrap")
 _FLUSHES = ("multiprocessing.util", "_flush_std_streams")
+_SPAWN = 'Start workers with get_context("spawn"), or fork before any thread starts.'
 _SPAWNS = ("subprocess", "_execute_child")
 
 
@@ -36,7 +37,7 @@ def lock_at_fork(_: Chains, actors: list[Actor]) -> Finding | None:
                 f"{capital(actor.title)} has just been forked, and waits for a lock. Its holder "
                 "stayed in the parent.",
                 [actor],
-                ['Start workers with get_context("spawn"), or fork before any thread starts.'],
+                [_SPAWN],
                 end="a holder that stayed in the parent",
             )
     return None
@@ -68,7 +69,7 @@ def _fork_in_the_way(actor: Actor, actors: list[Actor]) -> str:
 def unfinished_fork(_: Chains, actors: list[Actor]) -> Finding | None:
     for actor in actors:
         if summary := _fork_in_the_way(actor, actors):
-            fix = 'Start workers with get_context("spawn"), or fork before any thread starts.'
+            fix = _SPAWN
             if actor.runs_in(*_SPAWNS):
                 fix = "Pass no preexec_fn, so that no Python code and no fork handler runs there."
             end = "a holder that stayed in the parent"

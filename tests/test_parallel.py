@@ -8,10 +8,10 @@ from support import PYTHON
 
 PRELUDE = """
 import os, signal, sys
-from hangcheck import cores
+from hangcheck import parallel
 os.sched_getaffinity = lambda _: range(3)
 own = os.getpid()
-cores.use_all()
+parallel.use_all_cores()
 """
 
 
@@ -23,25 +23,27 @@ def said(code):
 
 def test_results_keep_their_order_and_come_from_each_core():
     code = """
-numbers, pids = zip(*cores.spread(lambda n: (n, os.getpid()), range(20), 4))
+numbers, pids = zip(*parallel.spread(lambda n: (n, os.getpid()), range(20), 4))
 print(numbers == tuple(range(20)), len(set(pids)))
 """
     assert said(code) == "True 3"
 
 
 def test_little_work_is_not_shared():
-    assert said("print(set(cores.spread(lambda _: os.getpid(), range(7), 4)) == {own})") == "True"
+    assert (
+        said("print(set(parallel.spread(lambda _: os.getpid(), range(7), 4)) == {own})") == "True"
+    )
 
 
 def test_nothing_is_forked_unless_a_command_asks():
-    from hangcheck import cores
+    from hangcheck import parallel
 
-    assert set(cores.spread(lambda _: os.getpid(), range(50), 1)) == {os.getpid()}
+    assert set(parallel.spread(lambda _: os.getpid(), range(50), 1)) == {os.getpid()}
 
 
 @pytest.mark.parametrize("mishap", ["os.kill(os.getpid(), signal.SIGKILL)", "1 / 0", "sys.exit()"])
 def test_the_share_of_a_copy_that_fails_is_done_again(mishap):
-    code = f"print(cores.spread(lambda n: n if os.getpid() == own else {mishap}, range(6), 1))"
+    code = f"print(parallel.spread(lambda n: n if os.getpid() == own else {mishap}, range(6), 1))"
     assert said(code) == "[0, 1, 2, 3, 4, 5]"
 
 
@@ -50,7 +52,7 @@ def test_with_no_fork_to_be_had_one_core_does_it_all():
 def refuse():
     raise BlockingIOError
 os.fork = refuse
-print(cores.spread(abs, range(6), 1))
+print(parallel.spread(abs, range(6), 1))
 """
     assert said(code) == "[0, 1, 2, 3, 4, 5]"
 
@@ -58,7 +60,7 @@ print(cores.spread(abs, range(6), 1))
 def test_an_error_here_leaves_no_copy_behind():
     code = """
 try:
-    cores.spread(lambda n: 1 / 0 if os.getpid() == own else signal.pause(), range(6), 1)
+    parallel.spread(lambda n: 1 / 0 if os.getpid() == own else signal.pause(), range(6), 1)
 except ZeroDivisionError:
     print(repr(open(f"/proc/{own}/task/{own}/children").read()))
 """

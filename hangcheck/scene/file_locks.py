@@ -9,7 +9,7 @@ Holds = Callable[[Actor, int], bool]
 """Whether an actor is the one of its process that has this descriptor locked."""
 
 
-def users(actor: Actor, fd: int) -> bool:
+def has_descriptor(actor: Actor, fd: int) -> bool:
     return any(actor.obj(key).values.get("fd") == fd for key in actor.uses)
 
 

@@ -14,7 +14,7 @@ _MOST = 8
 _usable = 1
 
 
-def use_all() -> None:
+def use_all_cores() -> None:
     """Only for a command that has no other thread, and takes no child for a part of a program."""
     global _usable
     if hasattr(os, "sched_getaffinity"):

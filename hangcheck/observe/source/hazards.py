@@ -3,7 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from hangcheck.observe.source import METHODS, SourceFile, called, own_nodes
+from hangcheck.observe.source.file import SourceFile
+from hangcheck.observe.source.scope import METHODS
+from hangcheck.observe.source.syntax import called, own_nodes
 
 RELEASES = ("release", "release_lock", "__exit__", "__aexit__", "_release_save", "_at_fork_reinit")
 

@@ -1,0 +1,1 @@
+"""What the program's source says, as far as its syntax shows."""

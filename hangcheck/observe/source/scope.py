@@ -1,0 +1,137 @@
+"""One function's expressions, calls, loops and `with` blocks."""
+
+import ast
+from dataclasses import dataclass, field
+
+from hangcheck.libraries import known
+from hangcheck.model.snapshot import Loop
+from hangcheck.observe.source.loops import study_cycle, study_while
+from hangcheck.observe.source.syntax import (
+    FUNCTIONS,
+    Step,
+    bound,
+    called,
+    own_nodes,
+    steps_of,
+)
+
+METHODS = {
+    "acquire", "release", "set", "notify", "notify_all", "put", "put_nowait", "get", "get_nowait",
+    "task_done", "set_result", "set_exception", "send", "send_bytes", "sendall", "wait", "start",
+    "send_fds", "sendmsg", "send_handle", "send_nowait", "receive",
+}  # fmt: skip
+
+
+@dataclass(slots=True)
+class Scope:
+    """One function, or the top level of a module."""
+
+    name: str
+    expressions: dict[str, tuple[Step, ...]] = field(default_factory=dict)
+    calls: list[tuple[int, str, str]] = field(default_factory=list)
+    """Line, method and the expression that it is called on, or `?[]` for a call's result."""
+    loops: list[tuple[int, Loop]] = field(default_factory=list)
+    for_loops: list[range] = field(default_factory=list)
+    lenders: set[str] = field(default_factory=set)
+    """Queues used as pools: `x = q.get()`, and later `q.put(x)`."""
+    noise: set[str] = field(default_factory=set)
+    """Variables that change without the work getting any further: tallies and clock readings."""
+    loop_reads: dict[int, list[str]] = field(default_factory=dict)
+    """By a loop's line, the expressions in its ways out."""
+    callees: dict[int, list[tuple[tuple[Step, ...], str]]] = field(default_factory=dict)
+    """By line, what is called: an expression, and the method of it if it is one."""
+    private: set[str] = field(default_factory=set)
+    """The variables that no other function can assign."""
+    guarded: list[range] = field(default_factory=list)
+    """The blocks that catch KeyboardInterrupt by name."""
+
+    managers: list[tuple[range, int, str]] = field(default_factory=list)
+    """Of each `with` item: the block's lines, its own line, and its expression."""
+
+    def entered(self, line: int) -> list[tuple[int, str]]:
+        """The `with` items around a line, the outermost first."""
+        return sorted((at, text) for lines, at, text in self.managers if line in lines)
+
+    def awaits_interrupt(self, line: int) -> bool:
+        return any(line in lines for lines in self.guarded)
+
+    def loop_at(self, line: int) -> Loop | None:
+        around = [loop for last, loop in self.loops if loop.line <= line <= last]
+        return max(around, key=lambda loop: loop.line, default=None)
+
+    def for_loops_at(self, line: int) -> int:
+        return sum(line in lines for lines in self.for_loops)
+
+    def acquired_before(self, line: int) -> dict[str, int]:
+        """What was acquired above this line and not released, or borrowed to be put back."""
+        taken = {}
+        for at, method, target in self.calls:
+            if at < line and (method == "acquire" or (method == "get" and target in self.lenders)):
+                taken[target] = at
+            elif at < line and method in ("release", "put", "put_nowait"):
+                taken.pop(target, None)
+        return taken
+
+
+def _catches_interrupt(node: ast.AST) -> bool:
+    if isinstance(node, ast.Try):
+        named = [handler.type for handler in node.handlers if handler.type]
+    else:
+        managers = [item.context_expr for item in node.items] if isinstance(node, ast.With) else []
+        named = [manager for manager in managers if called(manager) == "suppress"]
+    return any(getattr(n, "id", "") == "KeyboardInterrupt" for e in named for n in ast.walk(e))
+
+
+def _lenders(root: ast.AST) -> set[str]:
+    taken, returned = set(), set()
+    for node in own_nodes(root):
+        match node:
+            case ast.Assign([ast.Name(item)], ast.Call(ast.Attribute(queue, "get"))):
+                taken.add((ast.unparse(queue), item))
+            case ast.Assign([ast.Name(item)], ast.Await(ast.Call(ast.Attribute(queue, "get")))):
+                taken.add((ast.unparse(queue), item))
+            case ast.Call(ast.Attribute(queue, "put" | "put_nowait"), [ast.Name(item)]):
+                returned.add((ast.unparse(queue), item))
+    return {queue for queue, _ in taken & returned}
+
+
+def study(root: ast.AST, scope: Scope) -> Scope:
+    invoked = {node.func for node in own_nodes(root) if isinstance(node, ast.Call)}
+    for node in own_nodes(root):
+        if len(scope.expressions) < 300 and (steps := steps_of(node)):
+            scope.expressions[ast.unparse(node)] = steps
+        if isinstance(node, ast.Call):
+            owner, method = getattr(node.func, "value", node.func), getattr(node.func, "attr", "")
+            if called(node) in known().loops:
+                scope.calls.append((node.lineno, called(node), "?[]"))
+            for line in {node.lineno, node.func.end_lineno or 0}:
+                scope.callees.setdefault(line, []).append((steps_of(owner) or (), method))
+        elif isinstance(node, ast.Try | ast.With) and _catches_interrupt(node):
+            scope.guarded.append(range(node.lineno, (node.body[-1].end_lineno or 0) + 1))
+        if isinstance(node, ast.With | ast.AsyncWith):
+            lines, items = range(node.lineno, (node.end_lineno or 0) + 1), node.items
+            scope.managers += [
+                (lines, i.context_expr.lineno, ast.unparse(i.context_expr)) for i in items
+            ]
+        if isinstance(node, ast.Attribute) and node.attr in METHODS:
+            if node.attr == "acquire" and node not in invoked:
+                continue  # It is handed to someone else to call.
+            target = ast.unparse(node.value) if steps_of(node.value) else "?[]"
+            scope.calls.append((node.lineno, node.attr, target))
+        elif isinstance(node, ast.For) and called(node.iter) in ("count", "cycle"):
+            scope.noise.add(ast.unparse(node.target))
+            scope.loops.append((node.end_lineno or 0, study_cycle(node)))
+        elif isinstance(node, ast.For):
+            scope.for_loops.append(range(node.lineno, (node.end_lineno or 0) + 1))
+        elif isinstance(node, ast.While):
+            loop, noise, scope.loop_reads[node.lineno] = study_while(node)
+            scope.loops.append((node.end_lineno or 0, loop))
+            scope.noise |= noise
+    scope.calls.sort()
+    for last, loop in scope.loops:
+        loop.paced |= any(o.paced and o.line < loop.line and last <= end for end, o in scope.loops)
+    if isinstance(root, FUNCTIONS):
+        shared = (n.names for n in ast.walk(root) if isinstance(n, ast.Nonlocal))
+        scope.private = bound(root).difference(*shared)
+    scope.lenders = _lenders(root) if any(call[1] == "get" for call in scope.calls) else set()
+    return scope
