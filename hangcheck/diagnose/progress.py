@@ -59,6 +59,13 @@ class Progress:
         self._services += [a for a in self._others if not a.frames and self._is_service(a)]
         self._helpers: dict[Actor, list[Actor]] = {}
 
+    def _is_open(self, actor: Actor) -> bool:
+        """Anyone's work may end its wait. So it is with a lock that is used as a signal."""
+        if is_vague(actor):
+            return True
+        is_signal = actor not in self._unreached and self._graph.is_signal(actor)
+        return is_signal and bool(self._graph.sites(actor.wait))
+
     def _is_service(self, actor: Actor) -> bool:
         """What it does counts only for those whom it is seen to serve."""
         role = self._graph.roles[actor]
@@ -144,7 +151,7 @@ class Progress:
             if wait.on or other not in self._unreached
         ]
         found += wait.on if needs_ticks else []
-        if is_vague(actor) and actor in self._near:
+        if actor in self._near and self._is_open(actor):
             found += self._at_work_for(actor)
             found += self._helpers_of(actor, parked)
         elif parked and graph.roles[actor] == "listener":
@@ -170,12 +177,17 @@ class Progress:
 
     @property
     def has_real_workers(self) -> bool:
-        return not set(self._working).isdisjoint(self.workers)
+        return self._has_unseen_workers or not set(self._working).isdisjoint(self.workers)
+
+    @property
+    def _has_unseen_workers(self) -> bool:
+        """Threads that each start the next, and are gone before a look can read them."""
+        return any(actor.process.ran_unseen for actor in filter(self._is_open, self._near))
 
     @property
     def is_cut_off(self) -> bool:
         """No one's work could end the waits that the main thread's chain ends in."""
-        ends = filter(is_vague, self._near)
+        ends = filter(self._is_open, self._near)
         return all(a in self._unreached and not self._graph.is_parked(a) for a in ends)
 
     @cached_property
@@ -190,7 +202,7 @@ class Progress:
     @property
     def unjudged(self) -> list[Actor]:
         """Tickers and listeners that advance, and whose reach would tell if that matters."""
-        vague = [] if self.workers else list(filter(is_vague, self._near))[:_MOST_WAITERS]
+        vague = [] if self.workers else list(filter(self._is_open, self._near))[:_MOST_WAITERS]
         near = set[int]().union(*map(self._stirred, vague), *map(self._polled, vague))
         services = (self._services[at] for at in sorted(near))
         return [s for s in services if s.frames and s.party.reach is None and s not in vague]
@@ -199,7 +211,8 @@ class Progress:
     def is_new(self) -> bool:
         """Someone on the chain, or a server's handler, is too new for its pace to be known."""
         listens = any(self._graph.roles[actor] == "listener" for actor in self._near)
-        return any(a.activity is None for a in (self._graph.actors if listens else self._near))
+        judged = self._graph.actors if listens else self._near
+        return self._has_unseen_workers or any(actor.activity is None for actor in judged)
 
     @cached_property
     def serves(self) -> bool:

@@ -79,7 +79,9 @@ class Proof:
             if process.newcomers:
                 text = f"Process {process.pid} has started a thread or task."
                 sources.append(Source(process, text, process.newcomers))
-            if not hopeful and not (snapshot.closed or snapshot.complete):
+            # A walk goes on to the newcomers. With none, no one has been read who started them.
+            is_partial = process.has_unread_threads and not any(p.reach for p in process.parties)
+            if not hopeful and (is_partial or not (snapshot.closed or snapshot.complete)):
                 sources.append(Source(process, _MOVED, UNSEEN))
         return wakers.needs(self._scene, free, sources, hopeful)
 

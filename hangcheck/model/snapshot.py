@@ -361,6 +361,10 @@ class Process:
     """It has a Unix socket over which a descriptor may have gone to where none can be seen."""
     newcomers: Reach | None = None
     """The reach of threads and tasks that began after the others were listed."""
+    has_unread_threads: bool = False
+    """At the end of the look it had threads that are not listed, or may have had."""
+    ran_unseen: bool = False
+    """It has used the CPU since the last look, though none of the threads listed has."""
     opaque: bool = False
     """It is a Python whose memory is not laid out as this release expects."""
     locked: dict[int, str] = field(default_factory=dict)

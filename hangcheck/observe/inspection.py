@@ -64,6 +64,10 @@ class Inspector(ABC):
     def counters(self, pid: int) -> dict[int, Counters]:
         return {}
 
+    def threads(self, pid: int) -> set[int] | None:
+        """All that it has at one moment; None if some came or went just then."""
+        return None
+
     def sample(self, pid: int, tids: list[int], files: Files) -> dict[int, Reading]:
         """Quick readings of a few threads."""
         return {}

@@ -48,6 +48,8 @@ class Observer:
         self.tracker = Tracker()
         self._bracket: tuple[list[Member], dict[int, dict[int, Counters]]] = ([], {})
         self._last: dict[int, tuple[Member, int | None, View]] = {}
+        self._ends: dict[Member, int | None] = {}
+        """Each one's CPU clock once the last look had read all its threads' clocks."""
 
     def glance(self) -> Snapshot:
         """Enough to judge progress. What has not run since the last look is not read again."""
@@ -102,7 +104,10 @@ class Observer:
         snapshot.complete = snapshot.closed = len(snapshot.processes) == len(members)
         for process in snapshot.processes:
             pid, view = process.pid, self._last[process.pid][2]
-            after = self.inspector.counters(pid)
+            tids, after = self.inspector.threads(pid), self.inspector.counters(pid)
+            is_read = tids is not None and tids <= view.counters.keys()
+            process.has_unread_threads = not is_read and process.state != "zombie"
+            snapshot.complete &= not process.has_unread_threads
             snapshot.closed &= view.readable
             snapshot.complete &= after.keys() == before[pid].keys()
             for thread in process.threads:
@@ -151,6 +156,8 @@ class Observer:
         now, clocks = time.monotonic(), {member: self.tree.cpu(member.pid) for member in members}
         found = self._views(clocks, depth)
         seen = {m.pid: (m, clock, view) for m, clock in clocks.items() if (view := found[m.pid])}
+        moved = {m.pid for m, clock in clocks.items() if self._ends.get(m, clock) != clock}
+        self._ends = {member: self.tree.cpu(member.pid) for member in members}
         self._last = seen
         self.files.roots = {pid: root for pid, root in self.files.roots.items() if pid in seen}
         views = [view for *_, view in seen.values()]
@@ -162,7 +169,9 @@ class Observer:
         self.tracker.update(views, now, bursts)
         for process in snapshot.processes:
             self._add_natives(process)
-            process.newcomers = None
+            known = (t.activity for t in process.threads if t.activity or t.frames)
+            process.ran_unseen = process.pid in moved and all(a and not a.ran for a in known)
+            process.newcomers, process.has_unread_threads = None, False
             for party in process.parties:  # What an earlier look found of these holds no more.
                 party.reach, party.still = None, False
         if self.journal:

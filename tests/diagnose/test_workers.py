@@ -35,3 +35,11 @@ def test_a_clients_work_is_its_servers_progress():
     paused.processes[1].threads[0].activity = Activity(1, ran=False)
     assert not Verdict(paused).progressing
     assert Verdict(works).progresses_despite(Verdict(paused).stall)
+
+
+@pytest.mark.parametrize("is_missed", [False, True])
+def test_a_thread_that_the_look_missed_may_be_the_waker(is_missed):
+    snapshot = subjects.snapshot(DATA / "programs/last_rank_one_batch_short.json.gz")
+    snapshot.complete, snapshot.closed = False, True
+    snapshot.processes[0].has_unread_threads = is_missed
+    assert bool(Verdict(snapshot).proven) != is_missed

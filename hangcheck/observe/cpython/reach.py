@@ -1,7 +1,7 @@
 """The reach of a process's live actors: where each walk starts, and what is kept of it."""
 
 import contextlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
@@ -21,7 +21,7 @@ from hangcheck.scene.index import SUPPLIES
 _MOST_OBJECTS = 150_000
 """For all the walks of one process. Past this a reach has a gap, and so proves nothing."""
 _FEW_OBJECTS = 2_000
-_MOST_CREWS = 6
+_MOST_CREWS = _MOST_LISTINGS = 6
 _MOST_LISTED = 100_000
 """A crew's size times its objects: each actor has a copy, in the graph and in the report."""
 _STDERR = 2
@@ -69,18 +69,24 @@ class Surveyor:
         self,
         program: Program,
         process: Process,
-        states: dict[int, ThreadState],
+        list_threads: Callable[[], set[int] | None],
         shapes: Shapes,
         open_on: Callable[[int], str],
     ) -> None:
-        """`states` are the threads as they are now; `open_on` says what a descriptor is."""
-        self._program, self._process, self._states = program, process, states
+        """`list_threads` gives the threads of one moment, or None if some came or went just then.
+
+        `open_on` says what a descriptor is.
+        """
+        self._program, self._process, self._list_threads = program, process, list_threads
         self._interpreter, self._objects = program.interpreter, program.objects
         self._shapes, self._open_on = shapes, open_on
         frames = (frame for party in process.parties for frame in party.frames)
         loops = (frame.loop for frame in frames if frame.loop)
         polled = (key for loop in loops for key in (*loop.objects, *loop.subjects))
         self._wanted = {*process.objects, *polled}
+        self._states: dict[int, ThreadState] = {}
+        self._tasks: list[int] = []
+        self._budget, self._hidden = _MOST_OBJECTS, ""
 
     def survey(self, parties: list[Party], files: Files, briefly: bool) -> None:
         """Add to the reach of these actors, and to that of any that have begun since the look.
@@ -92,41 +98,71 @@ class Surveyor:
         sources = [files.source(file) for file in own or ()]
         if own is not None:
             process.stray_release = any(map(hazards.has_stray_release, sources))
-        hidden = next(filter(None, map(hazards.hidden_callback, sources)), "")
-        budget = _FEW_OBJECTS if briefly and process.stray_release is False else _MOST_OBJECTS
-        tasks = task_addresses(self._interpreter, self._states)
-        known = {party.tid if isinstance(party, Thread) else party.key for party in process.parties}
-        new: list[Party] = [Thread(tid) for tid in self._states if tid not in known]
-        new += [Task(key) for key in tasks if key not in known and self._is_pending(key)]
-        for crew in [*_crews(parties), new]:
-            if not crew:
-                continue
-            walk = Walk(self._program, budget)
-            for party in crew:
-                try:
-                    if isinstance(party, Thread):
-                        self._thread(walk, party)
-                    elif party.body:
-                        self._frames(walk, stack_of(self._interpreter, party.body))
-                    elif party.key in tasks:
-                        self._task(walk, party.key)
-                except Unreadable:
-                    walk.give_up("its frames could not be read")
-            self._shared_roots(walk)
-            walk.finish()
-            walk.give_up(hidden)
-            budget, reach = max(walk.budget, _FEW_OBJECTS), self._result(walk)
-            if len(crew) * len(reach.objects) > _MOST_LISTED:
-                reach.objects, reach.unlisted = [], True
+        self._hidden = next(filter(None, map(hazards.hidden_callback, sources)), "")
+        self._budget = _FEW_OBJECTS if briefly and process.stray_release is False else _MOST_OBJECTS
+        self._list({thread.tid for thread in process.threads})
+        for crew in _crews(parties):
+            reach = self._walk(crew)
             for party in crew:
                 party.reach = merged(party.reach, reach)
-            if crew is new:
-                process.newcomers = merged(process.newcomers, reach)
+        for reach in self._newcomers():
+            process.newcomers = merged(process.newcomers, reach)
 
-    def _is_pending(self, key: int) -> bool:
+    def _list(self, tids: set[int]) -> None:
+        self._objects.forget()
+        self._states = self._interpreter.threads(tids)
+        self._tasks = task_addresses(self._interpreter, self._states)
+
+    def _newcomers(self) -> Iterator[Reach]:
+        """Go on until a moment at which there is no actor that has not been met.
+
+        One that ends before it is walked may have passed its work on to a new one, and so on. A
+        new task often has the address of an old one, but not its name.
+        """
+        process, finished = self._process, set[int]()
+        threads = {process.pid, *(thread.tid for thread in process.threads)}
+        tasks = {(task.key, task.name) for task in process.tasks}
+        for _ in range(_MOST_LISTINGS):
+            if (tids := self._list_threads()) is None:
+                continue
+            self._list(tids)
+            names = {key: self._name_if_pending(key) for key in self._tasks}
+            before, finished = finished, {key for key, name in names.items() if name is None}
+            pending = {(key, name) for key, name in names.items() if name is not None}
+            if tids <= threads and pending <= tasks and finished <= before:
+                return
+            new: list[Party] = [Thread(tid) for tid in self._states if tid not in threads]
+            new += [Task(key) for key, _ in sorted(pending - tasks)]
+            threads.update(self._states)
+            tasks.update(pending)
+            if new:
+                yield self._walk(new)
+        yield Reach(gap="threads or tasks come and go faster than they can be read")
+
+    def _walk(self, crew: list[Party]) -> Reach:
+        walk = Walk(self._program, self._budget)
+        for party in crew:
+            try:
+                if isinstance(party, Thread):
+                    self._thread(walk, party)
+                elif party.body:
+                    self._frames(walk, stack_of(self._interpreter, party.body))
+                elif party.key in self._tasks:
+                    self._task(walk, party.key)
+            except Unreadable:
+                walk.give_up("its frames could not be read")
+        self._shared_roots(walk)
+        walk.finish()
+        walk.give_up(self._hidden)
+        self._budget, reach = max(walk.budget, _FEW_OBJECTS), self._result(walk)
+        if len(crew) * len(reach.objects) > _MOST_LISTED:
+            reach.objects, reach.unlisted = [], True
+        return reach
+
+    def _name_if_pending(self, key: int) -> str | None:
         with contextlib.suppress(Unreadable):
-            return read_task(self._interpreter, key) is not None
-        return True
+            return task.name if (task := read_task(self._interpreter, key)) else None
+        return ""
 
     def check_tasks(self) -> None:
         """Mark the tasks that still await what they did at the look."""

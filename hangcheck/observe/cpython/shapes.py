@@ -155,7 +155,7 @@ class Shapes:
             pairs = objects.items(more, 8) if more else None
             callbacks += [(objects.items(pair, 1) or [0])[0] for pair in pairs or ()]
         else:
-            callbacks = objects.items(attributes["_done_callbacks"], 8) or [] if attributes else []
+            callbacks = self._heap.items(attributes.get("_done_callbacks", 0))[:8]
             error = attributes.get("_exception", 0)
             state = objects.text(attributes["_state"]) if "_state" in attributes else ""
             obj.values["done"] = int(state not in ("PENDING", "RUNNING"))

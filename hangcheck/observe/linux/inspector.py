@@ -76,6 +76,9 @@ class LinuxInspector(Inspector):
     def counters(self, pid: int) -> dict[int, Counters]:
         return kernel.counters(pid)
 
+    def threads(self, pid: int) -> set[int] | None:
+        return kernel.threads(pid)
+
     def views(self, last: dict[Member, View | None], files: Files, depth: Depth) -> list[View]:
         def view(member: Member) -> View | None:
             return self.view(member, files, depth, last[member])
@@ -298,15 +301,19 @@ class LinuxInspector(Inspector):
         self, process: Process, parties: list[Thread | Task], files: Files, briefly: bool
     ) -> None:
         pid, maps = process.pid, Maps(process.pid)
+
+        def list_threads() -> set[int] | None:
+            tids = self.threads(pid)
+            self._ids[pid].add(tids or set())
+            return tids
+
         try:
             with contextlib.closing(LiveMemory(pid)) as memory:
                 program = self._program(pid, memory, self._runtimes[pid], files, maps)
-                self._learn_ids(pid, tids := proc.numbers(f"/proc/{pid}/task"))
-                states = program.interpreter.threads(set(tids))
                 key = functools.partial(shared_key, maps.shared())
                 shapes = Shapes(program, key)
                 surveyor = reach.Surveyor(
-                    program, process, states, shapes, functools.partial(open_on, pid)
+                    program, process, list_threads, shapes, functools.partial(open_on, pid)
                 )
                 surveyor.survey(parties, files, briefly)
                 program.objects.forget()

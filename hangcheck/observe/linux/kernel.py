@@ -36,6 +36,14 @@ def _words(path: str) -> list[str]:
     return os.fsdecode(data).split("\0") if data else []
 
 
+def threads(pid: int) -> set[int] | None:
+    """A listing is not of one moment, and can miss both a thread that ends and its successor."""
+    folder = f"/proc/{pid}/task"
+    before, fields = proc.numbers(folder), proc.stat_fields(f"/proc/{pid}/stat")
+    is_whole = fields and int(fields[20]) == len(before) and proc.numbers(folder) == before
+    return set(before) if is_whole else None
+
+
 def counters(pid: int) -> dict[int, Counters]:
     found = {}
     for tid in proc.numbers(f"/proc/{pid}/task"):
