@@ -91,8 +91,12 @@ class Examiner:
         return self.with_reach(Verdict(self.observer.study()))
 
     def moved_during_study(self, stall: Stall) -> bool:
+        """In its first glances, or since its look: under load the walks after that take seconds."""
         glances, self.observer.glances = map(Verdict, self.observer.glances), []
-        return any(verdict.progresses_despite(stall) for verdict in glances)
+        if any(verdict.progresses_despite(stall) for verdict in glances):
+            return True
+        last = self.glance()
+        return last.has_moved_on(stall.chain) and last.progressing
 
     def with_reach(self, verdict: Verdict) -> Verdict:
         """Read the reach of live actors, for as long as that could decide something.

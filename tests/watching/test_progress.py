@@ -9,6 +9,10 @@ import time
 import pytest
 from support import HEARTBEAT, LIKELY, READY, RING, RING_LINE, one_quick, until
 
+from hangcheck.observe.platform import new_tree
+from hangcheck.watching.examiner import Examiner
+from hangcheck.watching.options import Options
+
 PROGRESS = {
     "computing": "end = time.time() + 3\nwhile time.time() < end: pass",
     "stepping": "for step in range(15): time.sleep(0.2)",
@@ -177,3 +181,18 @@ def test_an_interrupt_of_a_stuck_program_saves_a_report(lab, send, number):
     assert (done.status, done.verdict) == (status, ("interrupted", "lock-cycle", "likely"))
     saved = json.loads((lab.folders()[0] / "report.json").read_text())
     assert saved["diagnosis"]["blame"]["line"] == RING_LINE
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_a_study_is_void_if_the_program_went_on_before_it_was_over(lab, goes_on):
+    os.mkfifo(lab.path / "word")
+    code = f"{READY}open('word').close()\nopen('went', 'w').close()\nimport time; time.sleep(99)"
+    child = lab.stuck(code)
+    examiner = Examiner(new_tree(child.pid), str(lab.path), "", Options())
+    examiner.glance()
+    verdict = examiner.study()
+    assert not verdict.progressing
+    if goes_on:
+        (lab.path / "word").write_text("")
+        until((lab.path / "went").exists)
+    assert examiner.moved_during_study(verdict.stall) == goes_on
