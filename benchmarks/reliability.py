@@ -1,10 +1,10 @@
 """Run the healthy programs again and again, many at a time, and count those that are harmed.
 
-    python benchmarks/reliability.py [RUNS [JOBS]]
+    python benchmarks/reliability.py [--eager] [RUNS [JOBS]]
 
 They are their own load. A program that has no `stall` in its label waits longer than is worth a
 test, and gets a `--stall` that it cannot reach. Those that import a heavy package run a
-tenth as often.
+tenth as often. With --eager, tests/eager.py stands in for hangcheck, with --end-if-stuck alone.
 """
 
 import itertools
@@ -16,9 +16,10 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import subjects
-from support import Lab
+from support import EAGER, Lab
 
 WAYS = ((), ("--end-if-stuck",), ("--stall",), ("--end-if-stuck", "--stall"))
+IS_EAGER = "--eager" in sys.argv
 HEAVY = {"jax", "torch", "ray", "dask", "celery", "polars"}
 
 
@@ -26,13 +27,14 @@ def trials():
     for turn in itertools.count():
         for number, label in enumerate(subjects.HEALTHY):
             if HEAVY.isdisjoint(label["needs"]) or turn % 10 == 0:
-                yield label, WAYS[(turn + turn // 10 + number) % len(WAYS)]
+                yield label, WAYS[1 if IS_EAGER else (turn + turn // 10 + number) % len(WAYS)]
 
 
 def is_unharmed(label, way):
     flags = [*way, *[str(label.get("stall", 60))] * ("--stall" in way)]
     with tempfile.TemporaryDirectory() as folder:
         lab = Lab(Path(folder))
+        lab.program = EAGER if IS_EAGER else lab.program
         try:
             done = subjects.run(lab, label, *flags, seconds=600)
         finally:
@@ -44,7 +46,8 @@ def is_unharmed(label, way):
 
 
 if __name__ == "__main__":
-    runs, jobs = map(int, [*sys.argv[1:], *["5000", "16"][len(sys.argv) - 1 :]])
+    given = [int(word) for word in sys.argv[1:] if word != "--eager"]
+    runs, jobs = [*given, *[500 if IS_EAGER else 5000, 32][len(given) :]]
     counts = Counter()
     with ThreadPoolExecutor(jobs) as pool:
         for result in pool.map(lambda pair: is_unharmed(*pair), itertools.islice(trials(), runs)):

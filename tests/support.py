@@ -19,6 +19,7 @@ DATA, SCENARIOS = TESTS / "data", TESTS.parent / "scenarios"
 BIN = Path(sys.executable).parent
 HANGCHECK = [str(BIN / "hangcheck")]
 PYTHON = sys.executable
+EAGER = [PYTHON, "-P", str(TESTS / "eager.py")]
 
 READY = "open('ready', 'w').close()\n"
 RING = """
@@ -92,7 +93,8 @@ class Lab:
     """A working folder, and the processes started in it."""
 
     def __init__(self, path):
-        self.path = path
+        self.path, self.program = path, HANGCHECK
+        """What `run` takes for hangcheck."""
         self._children = []
         dropped = (
             "GITHUB_",
@@ -141,7 +143,16 @@ class Lab:
         return self.call(*HANGCHECK, *words, **options)
 
     def command(self, code, *flags, python=(PYTHON,)):
-        return [*HANGCHECK, "run", "--json", "result.json", *flags, "--", *python, self.write(code)]
+        return [
+            *self.program,
+            "run",
+            "--json",
+            "result.json",
+            *flags,
+            "--",
+            *python,
+            self.write(code),
+        ]
 
     def run(self, code, *flags, python=(PYTHON,), **options):
         return self.call(*self.command(code, *flags, python=python), **options)

@@ -2,6 +2,7 @@
 
 import pytest
 import subjects
+from support import EAGER
 
 QUICK = [
     "pthread_mutex_ring_of_three", "flocks_in_opposite_order", "asyncio_semaphore_nested_gather",
@@ -57,3 +58,11 @@ def test_healthy(lab, label):
     done = subjects.run(lab, label, "--end-if-stuck", *stall)
     assert (done.status, done.out) == (0, label.get("stdout", done.out)), done.err
     assert not lab.folders()
+
+
+@slow
+@pytest.mark.parametrize("sort", ["thread", "task", "process", "future", "job"])
+def test_work_that_keeps_ahead_of_a_slow_walk_gives_no_proof(lab, sort):
+    lab.program = EAGER
+    done = subjects.run(lab, subjects.BY_NAME[f"{sort}_relay_too_fast_to_read"], "--end-if-stuck")
+    assert (done.status, done.out) == (0, "done\n"), done.err

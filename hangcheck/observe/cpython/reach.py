@@ -1,7 +1,7 @@
 """The reach of a process's live actors: where each walk starts, and what is kept of it."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
@@ -87,6 +87,8 @@ class Surveyor:
         self._states: dict[int, ThreadState] = {}
         self._tasks: list[int] = []
         self._budget, self._hidden = _MOST_OBJECTS, ""
+        self._walked: dict[int, tuple[Party, set[int] | None]] = {}
+        """By id: each actor, and the work that it had when walked; None if that walk was torn."""
 
     def survey(self, parties: list[Party], files: Files, briefly: bool) -> None:
         """Add to the reach of these actors, and to that of any that have begun since the look.
@@ -102,21 +104,18 @@ class Surveyor:
         self._budget = _FEW_OBJECTS if briefly and process.stray_release is False else _MOST_OBJECTS
         self._list({thread.tid for thread in process.threads})
         for crew in _crews(parties):
-            reach = self._walk(crew)
-            for party in crew:
-                party.reach = merged(party.reach, reach)
-        for reach in self._newcomers():
-            process.newcomers = merged(process.newcomers, reach)
+            self._walk(crew)
+        self._catch_up()
 
     def _list(self, tids: set[int]) -> None:
         self._objects.forget()
         self._states = self._interpreter.threads(tids)
         self._tasks = task_addresses(self._interpreter, self._states)
 
-    def _newcomers(self) -> Iterator[Reach]:
-        """Go on until a moment at which there is no actor that has not been met.
+    def _catch_up(self) -> None:
+        """Go on until a moment at which every actor has been walked, with the work that it has.
 
-        One that ends before it is walked may have passed its work on to a new one, and so on. A
+        Work that is passed on, to a new actor or as a new job, can keep ahead of any one walk. A
         new task often has the address of an old one, but not its name.
         """
         process, finished = self._process, set[int]()
@@ -129,19 +128,42 @@ class Surveyor:
             names = {key: self._name_if_pending(key) for key in self._tasks}
             before, finished = finished, {key for key, name in names.items() if name is None}
             pending = {(key, name) for key, name in names.items() if name is not None}
-            if tids <= threads and pending <= tasks and finished <= before:
+            walked = self._walked.values()
+            moved = [each for each, had in walked if had is None or not self._work(each) <= had]
+            if tids <= threads and pending <= tasks and finished <= before and not moved:
                 return
             new: list[Party] = [Thread(tid) for tid in self._states if tid not in threads]
             new += [Task(key) for key, _ in sorted(pending - tasks)]
             threads.update(self._states)
             tasks.update(pending)
+            for crew in _crews(moved):
+                reach = self._walk(crew)
+                if not all(party.frames for party in crew):
+                    process.newcomers = merged(process.newcomers, reach)
             if new:
-                yield self._walk(new)
-        yield Reach(gap="threads or tasks come and go faster than they can be read")
+                process.newcomers = merged(process.newcomers, self._walk(new))
+        gap = Reach(gap="its threads and tasks pass work on faster than it can be read")
+        process.newcomers = merged(process.newcomers, gap)
+
+    def _work(self, party: Party) -> set[int]:
+        """The callables and instances in its frames."""
+        raws: list[RawFrame] = []
+        with contextlib.suppress(Unreadable):
+            if isinstance(party, Thread):
+                raws = self._stack(party.tid)[0] if party.tid in self._states else []
+            elif party.body:
+                raws = stack_of(self._interpreter, party.body)
+            elif party.key in self._tasks and (task := read_task(self._interpreter, party.key)):
+                raws = task.frames
+            held = (value for raw in raws for value in self._interpreter.variables(raw).values())
+            return set(filter(self._program.referents.carries_work, held))
+        return set()
 
     def _walk(self, crew: list[Party]) -> Reach:
-        walk = Walk(self._program, self._budget)
+        """It adds to the reach of each."""
+        walk, work = Walk(self._program, self._budget), {}
         for party in crew:
+            work[id(party)] = self._work(party)
             try:
                 if isinstance(party, Thread):
                     self._thread(walk, party)
@@ -157,6 +179,11 @@ class Surveyor:
         self._budget, reach = max(walk.budget, _FEW_OBJECTS), self._result(walk)
         if len(crew) * len(reach.objects) > _MOST_LISTED:
             reach.objects, reach.unlisted = [], True
+        for party in crew:
+            party.reach = merged(party.reach, reach)
+            self._walked[id(party)] = party, None if walk.is_torn else work[id(party)]
+            if party.reach.gap:  # It counts as reaching everything already.
+                del self._walked[id(party)]
         return reach
 
     def _name_if_pending(self, key: int) -> str | None:

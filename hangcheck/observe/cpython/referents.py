@@ -22,6 +22,7 @@ _WEAK = (
     "weakref.ReferenceType", "weakref.ProxyType", "weakref.CallableProxyType",
 )  # fmt: skip
 _CONTAINERS = ("tuple", "list", "dict", "set", "frozenset", "frozendict", "collections.deque")
+_CALLABLES = ("function", "method", "functools.partial")
 _MOST_WORDS = 200
 
 
@@ -73,6 +74,14 @@ class Referents:
             return False
         # A freed block starts with nothing, or with the address of the next in its pool.
         return self._layout.free_threaded or (count != 0 and count >> 20 != address >> 20)
+
+    def carries_work(self, address: int) -> bool:
+        """It is a callable or an instance, or was one when it was freed."""
+        try:
+            kind = self._objects.type_of(address)
+        except Unreadable:
+            return False
+        return kind.python or kind.name in _CALLABLES
 
     def function(self, address: int) -> Function:
         objects, closure = self._objects, self._layout.func_closure // 8

@@ -54,6 +54,8 @@ class Walk:
         """Likewise, those whose code can use an integer as a descriptor."""
         self.powers: set[Power] = set()
         self.gap = ""
+        self.is_torn = False
+        """Something that could carry work was freed before it was visited."""
         self._todo: deque[int] = deque()
         self._calls: deque[tuple[int, int]] = deque()
         self._run: set[tuple[int, int]] = set()
@@ -91,7 +93,10 @@ class Walk:
             if self.budget < 0 or past_gap > _PAST_GAP:
                 return self.give_up("its code reaches too many objects to follow")
             address, owner = self._calls.popleft() if self._calls else (self._todo.popleft(), 0)
-            for last_try in (False, True) if self._referents.is_object(address) else ():
+            if not self._referents.is_object(address):
+                self.is_torn |= self._referents.carries_work(address)
+                continue
+            for last_try in (False, True):
                 try:
                     self._function(address, owner) if owner else self._visit(address)
                     break
