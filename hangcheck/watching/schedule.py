@@ -31,7 +31,7 @@ _LONG_TICK, _YOUNG = 0.3, 5.0
 _FIRST_GLANCE = 0.5
 _BUSY = 0.3
 _SHARE = 0.001
-"""Of one core, for glances, and as much again for proofs. Shares grow above 100 threads."""
+"""Of one core, for glances, and as much again for proofs; more above 100 threads."""
 _POLL_SHARE, _POLL, _REPOLL = 0.0012, 0.2, 0.3
 _FOLLOW_UP = 0.3
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 60.0
@@ -230,8 +230,7 @@ class Schedule:
             self._polled, self._next_poll = seen.cost, now + _REPOLL
             return None
         if step == "repoll":
-            share = _POLL_SHARE * self._proofs.share / _SHARE
-            cycle, self._polled = ((self._polled or 0) + seen.cost) / share, None
+            cycle, self._polled = ((self._polled or 0) + seen.cost) / _POLL_SHARE, None
             self._next_poll = now + max(_POLL, min(cycle, 10) - _REPOLL)
             if not (self._resting.is_due(seen.resting, now) and self._scans.allows(now)):
                 return None
@@ -259,7 +258,7 @@ class Schedule:
     def _after_glance(self, step: Look, seen: Seen, now: float) -> Step | None:
         if seen.threads:
             self._next_scan = float("inf")
-            self._proofs.share = _SHARE * min(max(1, seen.threads / 100), 8)
+            self._proofs.share = _SHARE * min(max(1, seen.threads / 100), 5)
         if step == "scan":
             self._scans.spend(seen.cost)
         pause = min(seen.cost / self._proofs.share, (self.stall or 180) / 3)
