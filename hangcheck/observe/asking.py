@@ -82,8 +82,9 @@ class Asker:
                 with contextlib.suppress(OSError):
                     with open(self._journal.path(process.pid, "ask"), "w") as file:
                         file.write(f"{identity} {words}")
-                    self._tree.send(members[process.pid], agent.ASK)
-                    waiting.add(process.pid)
+                    if not self._tree.has_dropped(process.pid, agent.ASK):  # since the look
+                        self._tree.send(members[process.pid], agent.ASK)
+                        waiting.add(process.pid)
 
         def all_answered() -> bool:
             for pid in list(waiting):

@@ -67,6 +67,10 @@ class Tree(ABC):
         """The same for each wait of one kind that a thread makes from one place."""
         return ""
 
+    def has_dropped(self, pid: int, number: int) -> bool:
+        """Whether it is seen, just now, to have no handler for this signal."""
+        return False
+
     def can_read(self, child: int) -> bool:
         """Whether the memory and the waits of this child of ours can be read from outside."""
         return False

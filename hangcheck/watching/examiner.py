@@ -185,8 +185,9 @@ class Examiner:
             return verdict
         agents = [p for p in verdict.snapshot.processes if p.agent and p.pid in verdict.stuck_mains]
         able = {p.pid: (p, call) for p in agents if (call := _answering_call(_main_thread(p)))}
-        answers = self._asker.ask([(p, "") for p, _ in able.values()], 0.5) if self._asker else {}
         site = self.observer.tree.wait_site
+        requests = [(p, "") for pid, (p, call) in able.items() if site(pid, pid) == call.site]
+        answers = self._asker.ask(requests, 0.5) if self._asker else {}
         if not until(lambda: all(site(pid, pid) == c.site for pid, (_, c) in able.items()), 0.3):
             verdict.snapshot.complete = verdict.snapshot.closed = False
         for process in agents:

@@ -9,6 +9,8 @@ import time
 import pytest
 from support import HEARTBEAT, LIKELY, READY, RING, RING_LINE, one_quick, until
 
+from hangcheck import agent
+from hangcheck.observe.asking import Asker
 from hangcheck.observe.platform import new_tree
 from hangcheck.watching.examiner import Examiner
 from hangcheck.watching.options import Options
@@ -196,3 +198,21 @@ def test_a_study_is_void_if_the_program_went_on_before_it_was_over(lab, goes_on)
         (lab.path / "word").write_text("")
         until((lab.path / "went").exists)
     assert examiner.moved_during_study(verdict.stall) == goes_on
+
+
+def test_a_handler_that_has_gone_since_the_look_gets_no_signal(lab):
+    os.mkfifo(lab.path / "word")
+    code = f"""import signal, time
+{READY}open('word').close()
+signal.signal({agent.ASK}, signal.SIG_DFL)
+open('went', 'w').close()
+time.sleep(99)"""
+    env = agent.environment(str(lab.path), 0)
+    child = lab.stuck(code, env={name: env[name] for name in ("PYTHONPATH", agent.VARIABLE)})
+    observer = Examiner(new_tree(child.pid), str(lab.path), str(lab.path), Options()).observer
+    [process] = observer.look().processes
+    assert process.agent
+    (lab.path / "word").write_text("")
+    until((lab.path / "went").exists)
+    assert Asker(observer.tree, observer.journal).ask([(process, "")], 0.5) == {}
+    assert child.poll() is None

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Hashable
+from typing import NamedTuple
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
@@ -21,7 +22,8 @@ from hangcheck.scene.index import SUPPLIES
 _MOST_OBJECTS = 150_000
 """For all the walks of one process. Past this a reach has a gap, and so proves nothing."""
 _FEW_OBJECTS = 2_000
-_MOST_CREWS = _MOST_LISTINGS = 6
+_MOST_CREWS = 6
+_MOST_LISTINGS, _MOST_QUEUED = 8, 100
 _MOST_LISTED = 100_000
 """A crew's size times its objects: each actor has a copy, in the graph and in the report."""
 _STDERR = 2
@@ -36,6 +38,13 @@ _HOOKS = {
 """What the interpreter calls by itself, from any thread."""
 
 Party = Thread | Task
+
+
+class _Walked(NamedTuple):
+    party: Party
+    work: set[int]
+    """What its frames had then."""
+    walk: Walk
 
 
 def merged(old: Reach | None, new: Reach) -> Reach:
@@ -87,8 +96,8 @@ class Surveyor:
         self._states: dict[int, ThreadState] = {}
         self._tasks: list[int] = []
         self._budget, self._hidden = _MOST_OBJECTS, ""
-        self._walked: dict[int, tuple[Party, set[int] | None]] = {}
-        """By id: each actor, and the work that it had when walked; None if that walk was torn."""
+        self._walked: dict[int, _Walked] = {}
+        """By the actor's id."""
 
     def survey(self, parties: list[Party], files: Files, briefly: bool) -> None:
         """Add to the reach of these actors, and to that of any that have begun since the look.
@@ -118,7 +127,7 @@ class Surveyor:
         Work that is passed on, to a new actor or as a new job, can keep ahead of any one walk. A
         new task often has the address of an old one, but not its name.
         """
-        process, finished = self._process, set[int]()
+        process, finished, was_quiet = self._process, set[int](), False
         threads = {process.pid, *(thread.tid for thread in process.threads)}
         tasks = {(task.key, task.name) for task in process.tasks}
         for _ in range(_MOST_LISTINGS):
@@ -128,10 +137,11 @@ class Surveyor:
             names = {key: self._name_if_pending(key) for key in self._tasks}
             before, finished = finished, {key for key, name in names.items() if name is None}
             pending = {(key, name) for key, name in names.items() if name is not None}
-            walked = self._walked.values()
-            moved = [each for each, had in walked if had is None or not self._work(each) <= had]
-            if tids <= threads and pending <= tasks and finished <= before and not moved:
+            moved = self._moved()
+            is_quiet = tids <= threads and pending <= tasks and finished <= before and not moved
+            if is_quiet and was_quiet:  # One listing can miss a job on its way out of a queue.
                 return
+            was_quiet = is_quiet
             new: list[Party] = [Thread(tid) for tid in self._states if tid not in threads]
             new += [Task(key) for key, _ in sorted(pending - tasks)]
             threads.update(self._states)
@@ -144,6 +154,30 @@ class Surveyor:
                 process.newcomers = merged(process.newcomers, self._walk(new))
         gap = Reach(gap="its threads and tasks pass work on faster than it can be read")
         process.newcomers = merged(process.newcomers, gap)
+
+    def _moved(self) -> list[Party]:
+        """Those whose walk was torn, or who have new work in their frames or their queues."""
+        walks = {each.walk for each in self._walked.values()}
+        stale = {walk for walk in walks if walk.is_torn or not self._queued(walk) <= walk.reached}
+        walked = self._walked.values()
+        return [party for party, had, walk in walked if walk in stale or self._work(party) - had]
+
+    def _queued(self, walk: Walk) -> set[int]:
+        """The first items of the queues that a walk has reached, but for plain data."""
+        objects, referents, found = self._objects, self._program.referents, set[int]()
+        for address in walk.shaped:
+            with contextlib.suppress(Unreadable):
+                if self._shapes.shape(address).queue:
+                    parts = objects.attributes(address)
+                    holder = parts.get("queue") or parts.get("_queue") or address
+                    items = referents.contents(holder, objects.type_of(holder), _MOST_QUEUED)
+                    found.update(filter(self._is_job, items))
+        return found
+
+    def _is_job(self, address: int) -> bool:
+        is_tuple = self._objects.type_of(address).name == "tuple"
+        parts = (self._objects.items(address, 8) or []) if is_tuple else [address]
+        return any(map(self._program.referents.carries_work, parts))
 
     def _work(self, party: Party) -> set[int]:
         """The callables and instances in its frames."""
@@ -181,7 +215,7 @@ class Surveyor:
             reach.objects, reach.unlisted = [], True
         for party in crew:
             party.reach = merged(party.reach, reach)
-            self._walked[id(party)] = party, None if walk.is_torn else work[id(party)]
+            self._walked[id(party)] = _Walked(party, work[id(party)], walk)
             if party.reach.gap:  # It counts as reaching everything already.
                 del self._walked[id(party)]
         return reach

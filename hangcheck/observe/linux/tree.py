@@ -123,6 +123,10 @@ class LinuxTree(Tree):
             if handle is not None:
                 os.close(handle)
 
+    def has_dropped(self, pid: int, number: int) -> bool:
+        mask = proc.read(f"/proc/{pid}/status").partition(b"\nSigCgt:")[2].split()[:1]
+        return bool(mask) and not int(mask[0], 16) >> (number - 1) & 1
+
     def alias(self, pid: int) -> str:
         from hangcheck.observe.linux import namespaces
 
