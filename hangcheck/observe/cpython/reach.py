@@ -45,6 +45,8 @@ class _Walked(NamedTuple):
     work: set[int]
     """What its frames had then."""
     walk: Walk
+    clock: int | None
+    """Its CPU time then, if it takes jobs: such a thread must not have run since."""
 
 
 def merged(old: Reach | None, new: Reach) -> Reach:
@@ -81,14 +83,15 @@ class Surveyor:
         list_threads: Callable[[], set[int] | None],
         shapes: Shapes,
         open_on: Callable[[int], str],
+        clock: Callable[[int], int | None],
     ) -> None:
         """`list_threads` gives the threads of one moment, or None if some came or went just then.
 
-        `open_on` says what a descriptor is.
+        `open_on` says what a descriptor is, and `clock` how much CPU time a thread has had.
         """
         self._program, self._process, self._list_threads = program, process, list_threads
         self._interpreter, self._objects = program.interpreter, program.objects
-        self._shapes, self._open_on = shapes, open_on
+        self._shapes, self._open_on, self._clock = shapes, open_on, clock
         frames = (frame for party in process.parties for frame in party.frames)
         loops = (frame.loop for frame in frames if frame.loop)
         polled = (key for loop in loops for key in (*loop.objects, *loop.subjects))
@@ -159,8 +162,25 @@ class Surveyor:
         """Those whose walk was torn, or who have new work in their frames or their queues."""
         walks = {each.walk for each in self._walked.values()}
         stale = {walk for walk in walks if walk.is_torn or not self._queued(walk) <= walk.reached}
-        walked = self._walked.values()
-        return [party for party, had, walk in walked if walk in stale or self._work(party) - had]
+        return [
+            party
+            for party, had, walk, clock in self._walked.values()
+            if walk in stale or self._work(party) - had or clock not in (None, self._time(party))
+        ]
+
+    def _time(self, party: Party) -> int | None:
+        return self._clock(party.tid) if isinstance(party, Thread) else None
+
+    def _takes_jobs(self, party: Party) -> bool:
+        """It is a library's worker on a queue, or has been caught with new work already.
+
+        One job after another may lie at the same addresses, so only its clock shows a change.
+        """
+        objects, shape = self._process.objects, self._program.known.shape
+        for frame in reversed(party.frames):
+            if any(shape(objects[key].type).queue for key in frame.refs.values() if key in objects):
+                return not frame.user or id(party) in self._walked
+        return id(party) in self._walked
 
     def _queued(self, walk: Walk) -> set[int]:
         """The first items of the queues that a walk has reached, but for plain data."""
@@ -195,6 +215,8 @@ class Surveyor:
 
     def _walk(self, crew: list[Party]) -> Reach:
         """It adds to the reach of each."""
+        clocks = {id(party): self._time(party) for party in crew if self._takes_jobs(party)}
+        self._objects.forget()
         walk, work = Walk(self._program, self._budget), {}
         for party in crew:
             work[id(party)] = self._work(party)
@@ -215,7 +237,7 @@ class Surveyor:
             reach.objects, reach.unlisted = [], True
         for party in crew:
             party.reach = merged(party.reach, reach)
-            self._walked[id(party)] = _Walked(party, work[id(party)], walk)
+            self._walked[id(party)] = _Walked(party, work[id(party)], walk, clocks.get(id(party)))
             if party.reach.gap:  # It counts as reaching everything already.
                 del self._walked[id(party)]
         return reach

@@ -312,9 +312,9 @@ class LinuxInspector(Inspector):
                 program = self._program(pid, memory, self._runtimes[pid], files, maps)
                 key = functools.partial(shared_key, maps.shared())
                 shapes = Shapes(program, key)
-                surveyor = reach.Surveyor(
-                    program, process, list_threads, shapes, functools.partial(open_on, pid)
-                )
+                opened = functools.partial(open_on, pid)
+                clock = functools.partial(self._tree.thread_clock, pid)
+                surveyor = reach.Surveyor(program, process, list_threads, shapes, opened, clock)
                 surveyor.survey(parties, files, briefly)
                 program.objects.forget()
                 surveyor.check_tasks()
