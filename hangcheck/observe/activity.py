@@ -34,6 +34,7 @@ class _Record:
     pace: float = 0.0
     places: tuple[Hashable, ...] = ()
     """Where its last moves have taken it."""
+    name: str = ""
 
 
 def _differs(old: Reading, new: Reading) -> bool:
@@ -144,7 +145,9 @@ class Tracker:
                 self._records[key] = self._follow_thread(view, thread, old.get(key), burst, now)
             for task in view.process.tasks:
                 key = (pid, task.key)
-                record = self._records[key] = old.get(key) or _Record(now, now)
+                name = "" if task.runtime else task.name  # A new one may have an old one's address.
+                record = known if (known := old.get(key)) and known.name == name else None
+                record = self._records[key] = record or _Record(now, now, name=name)
                 reading = view.readings.get(task.key)
                 if record.reading and reading:
                     moved = _differs(record.reading, reading)

@@ -6,8 +6,12 @@ import time
 import pytest
 from support import PYTHON, READY, until
 
+from hangcheck.model.snapshot import Process, Task
+from hangcheck.observe.activity import Tracker
+from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.inspection import View
 from hangcheck.observe.linux import kernel
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
@@ -64,3 +68,11 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
 
     monkeypatch.setattr(kernel, "thread_of", as_under_load)
     assert observer.look().processes[0].threads[0].wants_gil
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("Task-1", True), ("Task-2", False)])
+def test_a_new_task_at_an_old_ones_address_is_new(name, is_known):
+    tracker, tasks = Tracker(), [Task(8, "Task-1"), Task(8, name)]
+    for now, task in enumerate(tasks):
+        tracker.update([View(Process(1, tasks=[task]), readings={8: Reading()})], now, {})
+    assert (tasks[1].activity is not None) == is_known
