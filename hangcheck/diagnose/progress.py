@@ -181,8 +181,12 @@ class Progress:
 
     @property
     def _has_unseen_workers(self) -> bool:
-        """Threads that each start the next, and are gone before a look can read them."""
-        return any(actor.process.ran_unseen for actor in filter(self._is_open, self._near))
+        """Threads or tasks that each start the next, and are gone before a look can read them."""
+        return any(
+            actor.process.ran_unseen
+            or ((new := actor.process.newcomers) and actor.wait.key in new.objects)
+            for actor in filter(self._is_open, self._near)
+        )
 
     @property
     def is_cut_off(self) -> bool:

@@ -146,7 +146,7 @@ class Tracker:
             for task in view.process.tasks:
                 key = (pid, task.key)
                 name = "" if task.runtime else task.name  # A new one may have an old one's address.
-                record = known if (known := old.get(key)) and known.name == name else None
+                record = last if (last := old.get(key)) and last.name == name else None
                 record = self._records[key] = record or _Record(now, now, name=name)
                 reading = view.readings.get(task.key)
                 if record.reading and reading:

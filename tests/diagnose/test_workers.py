@@ -43,3 +43,11 @@ def test_a_thread_that_the_look_missed_may_be_the_waker(is_missed):
     snapshot.complete, snapshot.closed = False, True
     snapshot.processes[0].has_unread_threads = is_missed
     assert bool(Verdict(snapshot).proven) != is_missed
+
+
+@pytest.mark.parametrize("has_it", [False, True])
+def test_a_newcomer_that_has_what_is_awaited_is_progress(has_it):
+    snapshot = subjects.snapshot(DATA / "looks/worker_between_two_steps.json.gz")
+    process = snapshot.processes[0]
+    process.newcomers = Reach(list(process.objects) * has_it)
+    assert Verdict(snapshot).progressing == has_it
