@@ -181,9 +181,13 @@ class Progress:
 
     @property
     def _has_unseen_workers(self) -> bool:
-        """Threads or tasks that each start the next, and are gone before a look can read them."""
+        """Actors that each start the next, and are gone before a look can read them."""
+        snapshot, threads = self._graph.snapshot, (a for a in self._graph.scene.actors if a.thread)
+        came_or_went = not (snapshot.closed or snapshot.complete)
+        by_others = came_or_went and all(actor.party.still for actor in threads)
         return any(
-            actor.process.ran_unseen
+            by_others
+            or actor.process.ran_unseen
             or ((new := actor.process.newcomers) and actor.wait.key in new.objects)
             for actor in filter(self._is_open, self._near)
         )

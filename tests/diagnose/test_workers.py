@@ -51,3 +51,10 @@ def test_a_newcomer_that_has_what_is_awaited_is_progress(has_it):
     process = snapshot.processes[0]
     process.newcomers = Reach(list(process.objects) * has_it)
     assert Verdict(snapshot).progressing == has_it
+
+
+@pytest.mark.parametrize("is_closed", [False, True])
+def test_processes_that_come_and_go_while_all_who_are_seen_stand_still_are_progress(is_closed):
+    snapshot = subjects.snapshot(DATA / "programs/last_rank_one_batch_short.json.gz")
+    snapshot.complete = snapshot.closed = is_closed
+    assert Verdict(snapshot).progressing != is_closed
