@@ -5,6 +5,8 @@ import io
 import pytest
 
 from hangcheck.diagnose import diagnose
+from hangcheck.diagnose.guesses.lines import searches
+from hangcheck.model.snapshot import Frame
 from hangcheck.observe.dumps.reader import read_dump
 
 STARTED = "run threading.py:982, _bootstrap_inner threading.py:1045, _bootstrap threading.py:1002"
@@ -210,3 +212,15 @@ CASES = {
 def test_kind(kind, text):
     diagnosis = diagnose(read_dump(io.BytesIO(text.encode())))
     assert (diagnosis.kind, diagnosis.certainty == "proven") == (kind, False)
+
+
+@pytest.mark.parametrize(
+    ("module", "function", "source", "is_search"),
+    [
+        ("app", "f", "cells = row.split(',')", False),
+        ("app", "f", "found = pattern.search(row)", True),
+        ("re", "split", "", True),
+    ],
+)
+def test_a_strings_split_is_no_regular_expression(module, function, source, is_search):
+    assert searches(Frame("f.py", 1, function, module=module, source=source)) == is_search

@@ -5,7 +5,7 @@ import re
 from hangcheck.model.snapshot import Frame, Snapshot
 from hangcheck.scene.actors import Actor, package
 
-_SEARCH = r"(?:full)?match|search|subn?|find(?:all|iter)|split"
+_SEARCH = r"(?:full)?match|search|subn?|find(?:all|iter)"
 _PIPED = re.compile(r"std(out|err) ?= ?[\w.]*PIPE")
 
 
@@ -16,7 +16,7 @@ def _text(snapshot: Snapshot, file: str, first: int, last: int) -> str:
 
 def searches(frame: Frame) -> bool:
     """It is inside one call of a regular expression, which keeps the GIL to its end."""
-    is_engine = package(frame) in ("re", "regex") and re.fullmatch(_SEARCH, frame.name)
+    is_engine = package(frame) in ("re", "regex") and re.fullmatch(f"{_SEARCH}|split", frame.name)
     return bool(is_engine or re.search(rf"\.(?:{_SEARCH})\(", frame.source))
 
 
