@@ -63,6 +63,8 @@ class Group:
     report: Report
     count: int = 0
     folder: str = ""
+    is_lucky: bool = False
+    """No seed was found that brings it back each time."""
 
     @property
     def kind(self) -> str:
@@ -78,11 +80,11 @@ class Tally:
     seeds: list[str] = field(default_factory=list)
     risks: list[Risk] = field(default_factory=list)
 
-    def shrunk(self, group: Group, report: Report) -> None:
-        """Let this report, with its shorter seed, stand for the group."""
-        if group.report.shaking and report.shaking:
+    def shrunk(self, group: Group, report: Report | None) -> None:
+        """Let this report, with its dependable seed, stand for the group."""
+        if report and group.report.shaking and report.shaking:
             self.seeds[self.seeds.index(group.report.shaking.seed)] = report.shaking.seed
-        group.report = report
+        group.report, group.is_lucky = report or group.report, report is None
 
     @property
     def runs(self) -> int:
@@ -115,11 +117,11 @@ class Tally:
             f"On {n} core{'s' * (n > 1)}, {rate(c['hung'], c.total())}"
             for n, c in sorted(self.by_cores.items())
         ]
-        shaken = (group.report.shaking for group in self.groups.values())
         seeds = [
-            f"Seed {each.seed} hangs {f'when {each.words}' if each.pauses else 'with no pause'}."
-            for each in shaken
-            if each and each.seed in self.seeds
+            f"Seed {each.seed} hangs {f'when {each.words}' if each.pauses else 'with no pause'}"
+            + (", but not every time." if group.is_lucky else ".")
+            for group in self.groups.values()
+            if (each := group.report.shaking) and each.seed in self.seeds
         ]
         return [rate(self.results["hung"], self.runs), *by_cores, *seeds]
 

@@ -1,5 +1,6 @@
 """Run a command under one seed after another, and shrink a seed that hangs."""
 
+import itertools
 import os
 import tempfile
 import threading
@@ -13,7 +14,7 @@ from hangcheck.observe.files import Files
 from hangcheck.races import log
 from hangcheck.races.aim import Aim
 
-_CONFIRMATIONS = 2
+_CONFIRMATIONS, _MORE_RUNS, _MORE_HANGS = 2, 10, 2
 
 
 class Shaker:
@@ -47,8 +48,18 @@ class Shaker:
         trial = self._try(seeds.spell(pauses))
         return trial.report if trial.identity == Trial(report).identity else None
 
-    def shrink(self, report: Report, doing: Callable[[str], None]) -> Report:
-        """The report of the same hang with the fewest pauses, made long enough to be dependable."""
+    def shrink(self, report: Report, doing: Callable[[str], None]) -> Report | None:
+        """The same hang, with a short seed that brings it back each time, if one can be found.
+
+        A run may hang by luck, whatever its seed. Then other seeds are tried.
+        """
+        more = (self.run(None) for _ in range(_MORE_RUNS))
+        same = (trial.report for trial in more if trial.identity == Trial(report).identity)
+        hangs = itertools.chain([report], itertools.islice(same, _MORE_HANGS))
+        return next(filter(None, (self._shrunk(each, doing) for each in hangs)), None)
+
+    def _shrunk(self, report: Report, doing: Callable[[str], None]) -> Report | None:
+        """With the fewest pauses, made long enough to be dependable."""
         assert report.shaking is not None
         pauses = [p for made in report.shaking.pauses for p in seeds.pauses_of(made.seed) or ()]
         doing(f"shrinking seed {report.shaking.seed}")
@@ -60,9 +71,9 @@ class Shaker:
             fewer = [each for each in pauses if each != pause]
             if fewer and (found := self._same(report, fewer)):
                 report, pauses = found, fewer
-        for more in range(3) if pauses else ():
+        for more in range(3 if pauses else 1):
             longer = [(p, visit, min(n + more, len(seeds.LENGTHS) - 1)) for p, visit, n in pauses]
             again = [self._same(report, longer) for _ in range(_CONFIRMATIONS)]
-            if again[0] and all(again):
+            if all(again):
                 return again[0]
-        return report
+        return None

@@ -255,6 +255,7 @@ def test_a_rare_hang_keeps_its_seed(lab):
     )
     words = ["--shake", found.report["seeds"][0], "--json", "result.json", "program.py"]
     done = lab.hangcheck("reduce", "--budget", "40s", "-o", "small.py", *words, seconds=600)
+    assert done.status == 0, done.out + done.err
     text = (lab.path / "small.py").read_text()
     assert done.report["hangs"] and header(text)["tool"]["hangcheck"]["shake"] and "sum" not in text
     assert lab.hangcheck("scenario", "run", "small.py", "--timeout", "60").status == 124

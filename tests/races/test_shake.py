@@ -91,6 +91,18 @@ def test_a_seed_is_shrunk_to_the_pause_that_matters(lab, monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("has_race", [True, False])
+def test_a_hang_that_came_by_luck_gets_another_seed_or_is_told_as_such(lab, has_race):
+    code = MISSED.replace("both(read, post)", "both(read, post)" if has_race else "post(); read()")
+    once = "import os\nif not os.path.exists('ran'): os.mkdir('ran'); both(read)\n"
+    code, _, last = code.rstrip().rpartition("\n")
+    flags = ("--shake", "--until-hang", "--json", "result.json")
+    done = lab.hangcheck("repeat", *flags, lab.write(f"{code}\n{once}{last}\n"))
+    assert (done.report["runs"], done.report["seeds"] != [seeds.NONE]) == (1, has_race)
+    assert ("but not every time" in done.out) != has_race
+
+
+@pytest.mark.slow
 def test_what_is_safe_never_hangs_and_ready_tasks_keep_their_order(lab):
     code = ONE_LINE.replace("with ", "with gate, ").replace(
         "disk, net =", "gate = threading.Lock(); disk, net ="
