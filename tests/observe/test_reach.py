@@ -1,5 +1,6 @@
 """What a live thread can reach, read from a real process's memory."""
 
+import itertools
 import textwrap
 
 import pytest
@@ -148,3 +149,19 @@ def test_only_the_descriptors_that_it_has(lab):
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_pools_worker_that_runs_between_any_two_walks_leaves_a_gap(lab, monkeypatch, has_run):
+    code = "import time; from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    child = lab.start(
+        PYTHON, lab.write(f"{code}(p := Pool(1)).submit(int).result()\n{READY}time.sleep(999)")
+    )
+    lab.wait_ready()
+    observer = Observer(new_tree(child.pid), str(lab.path))
+    until(lambda: all(thread.still for thread in observer.look().processes[0].threads))
+    (process,) = observer.look().processes
+    clock = itertools.count(step=has_run)
+    monkeypatch.setattr(observer.tree, "thread_clock", lambda *_: next(clock))
+    observer.survey(process, process.threads[1:], briefly=False)
+    assert bool(process.newcomers and process.newcomers.gap) == has_run

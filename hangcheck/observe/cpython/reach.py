@@ -2,12 +2,12 @@
 
 import contextlib
 from collections.abc import Callable, Hashable
-from typing import NamedTuple
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import fields
 from hangcheck.observe.cpython.interpreter import RawFrame, ThreadState
+from hangcheck.observe.cpython.jobs import Jobs, Party, Walked
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import BUILTIN, Program
 from hangcheck.observe.cpython.schedulers import stack_of
@@ -23,7 +23,7 @@ _MOST_OBJECTS = 150_000
 """For all the walks of one process. Past this a reach has a gap, and so proves nothing."""
 _FEW_OBJECTS = 2_000
 _MOST_CREWS = 6
-_MOST_LISTINGS, _MOST_QUEUED = 8, 100
+_MOST_LISTINGS = 8
 _MOST_LISTED = 100_000
 """A crew's size times its objects: each actor has a copy, in the graph and in the report."""
 _STDERR = 2
@@ -36,17 +36,6 @@ _HOOKS = {
     "warnings": "showwarning formatwarning",
 }
 """What the interpreter calls by itself, from any thread."""
-
-Party = Thread | Task
-
-
-class _Walked(NamedTuple):
-    party: Party
-    work: set[int]
-    """What its frames had then."""
-    walk: Walk
-    clock: int | None
-    """Its CPU time then, if it takes jobs: such a thread must not have run since."""
 
 
 def merged(old: Reach | None, new: Reach) -> Reach:
@@ -91,7 +80,7 @@ class Surveyor:
         """
         self._program, self._process, self._list_threads = program, process, list_threads
         self._interpreter, self._objects = program.interpreter, program.objects
-        self._shapes, self._open_on, self._clock = shapes, open_on, clock
+        self._shapes, self._open_on = shapes, open_on
         frames = (frame for party in process.parties for frame in party.frames)
         loops = (frame.loop for frame in frames if frame.loop)
         polled = (key for loop in loops for key in (*loop.objects, *loop.subjects))
@@ -99,8 +88,7 @@ class Surveyor:
         self._states: dict[int, ThreadState] = {}
         self._tasks: list[int] = []
         self._budget, self._hidden = _MOST_OBJECTS, ""
-        self._walked: dict[int, _Walked] = {}
-        """By the actor's id."""
+        self._jobs = Jobs(program, process, shapes, clock, self._raw_frames)
 
     def survey(self, parties: list[Party], files: Files, briefly: bool) -> None:
         """Add to the reach of these actors, and to that of any that have begun since the look.
@@ -140,7 +128,7 @@ class Surveyor:
             names = {key: self._name_if_pending(key) for key in self._tasks}
             before, finished = finished, {key for key, name in names.items() if name is None}
             pending = {(key, name) for key, name in names.items() if name is not None}
-            moved = self._moved()
+            moved = self._jobs.moved()
             is_quiet = tids <= threads and pending <= tasks and finished <= before and not moved
             if is_quiet and was_quiet:  # One listing can miss a job on its way out of a queue.
                 return
@@ -158,68 +146,21 @@ class Surveyor:
         gap = Reach(gap="its threads and tasks pass work on faster than it can be read")
         process.newcomers = merged(process.newcomers, gap)
 
-    def _moved(self) -> list[Party]:
-        """Those whose walk was torn, or who have new work in their frames or their queues."""
-        walks = {each.walk for each in self._walked.values()}
-        stale = {walk for walk in walks if walk.is_torn or not self._queued(walk) <= walk.reached}
-        return [
-            party
-            for party, had, walk, clock in self._walked.values()
-            if walk in stale or self._work(party) - had or clock not in (None, self._time(party))
-        ]
-
-    def _time(self, party: Party) -> int | None:
-        return self._clock(party.tid) if isinstance(party, Thread) else None
-
-    def _takes_jobs(self, party: Party) -> bool:
-        """It is a library's worker on a queue, or has been caught with new work already.
-
-        One job after another may lie at the same addresses, so only its clock shows a change.
-        """
-        objects, shape = self._process.objects, self._program.known.shape
-        for frame in reversed(party.frames):
-            if any(shape(objects[key].type).queue for key in frame.refs.values() if key in objects):
-                return not frame.user or id(party) in self._walked
-        return id(party) in self._walked
-
-    def _queued(self, walk: Walk) -> set[int]:
-        """The first items of the queues that a walk has reached, but for plain data."""
-        objects, referents, found = self._objects, self._program.referents, set[int]()
-        for address in walk.shaped:
-            with contextlib.suppress(Unreadable):
-                if self._shapes.shape(address).queue:
-                    parts = objects.attributes(address)
-                    holder = parts.get("queue") or parts.get("_queue") or address
-                    items = referents.contents(holder, objects.type_of(holder), _MOST_QUEUED)
-                    found.update(filter(self._is_job, items))
-        return found
-
-    def _is_job(self, address: int) -> bool:
-        is_tuple = self._objects.type_of(address).name == "tuple"
-        parts = (self._objects.items(address, 8) or []) if is_tuple else [address]
-        return any(map(self._program.referents.carries_work, parts))
-
-    def _work(self, party: Party) -> set[int]:
-        """The callables and instances in its frames."""
-        raws: list[RawFrame] = []
-        with contextlib.suppress(Unreadable):
-            if isinstance(party, Thread):
-                raws = self._stack(party.tid)[0] if party.tid in self._states else []
-            elif party.body:
-                raws = stack_of(self._interpreter, party.body)
-            elif party.key in self._tasks and (task := read_task(self._interpreter, party.key)):
-                raws = task.frames
-            held = (value for raw in raws for value in self._interpreter.variables(raw).values())
-            return set(filter(self._program.referents.carries_work, held))
-        return set()
+    def _raw_frames(self, party: Party) -> list[RawFrame]:
+        if isinstance(party, Thread):
+            return self._stack(party.tid)[0] if party.tid in self._states else []
+        if party.body:
+            return stack_of(self._interpreter, party.body)
+        task = read_task(self._interpreter, party.key) if party.key in self._tasks else None
+        return task.frames if task else []
 
     def _walk(self, crew: list[Party]) -> Reach:
         """It adds to the reach of each."""
-        clocks = {id(party): self._time(party) for party in crew if self._takes_jobs(party)}
+        clocks = {id(party): self._jobs.clock(party) for party in crew}
         self._objects.forget()
         walk, work = Walk(self._program, self._budget), {}
         for party in crew:
-            work[id(party)] = self._work(party)
+            work[id(party)] = self._jobs.work(party)
             try:
                 if isinstance(party, Thread):
                     self._thread(walk, party)
@@ -237,9 +178,7 @@ class Surveyor:
             reach.objects, reach.unlisted = [], True
         for party in crew:
             party.reach = merged(party.reach, reach)
-            self._walked[id(party)] = _Walked(party, work[id(party)], walk, clocks.get(id(party)))
-            if party.reach.gap:  # It counts as reaching everything already.
-                del self._walked[id(party)]
+            self._jobs.remember(Walked(party, work[id(party)], walk, clocks[id(party)]))
         return reach
 
     def _name_if_pending(self, key: int) -> str | None:
