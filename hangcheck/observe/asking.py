@@ -68,6 +68,8 @@ class Asker:
         name = signal_name(number)
         if not process.agent or name in (process.handlers or ()):
             return False
+        if self._tree.has_dropped(process.pid, number):  # since the look
+            return False
         return name in process.caught if process.caught else self._dump_is_open(process.pid)
 
     def _members(self) -> dict[int, Member]:
@@ -82,9 +84,8 @@ class Asker:
                 with contextlib.suppress(OSError):
                     with open(self._journal.path(process.pid, "ask"), "w") as file:
                         file.write(f"{identity} {words}")
-                    if not self._tree.has_dropped(process.pid, agent.ASK):  # since the look
-                        self._tree.send(members[process.pid], agent.ASK)
-                        waiting.add(process.pid)
+                    self._tree.send(members[process.pid], agent.ASK)
+                    waiting.add(process.pid)
 
         def all_answered() -> bool:
             for pid in list(waiting):
