@@ -11,6 +11,7 @@ from hangcheck.libraries.interpreter import is_exiting
 from hangcheck.scene.actors import BUSY, OPEN, Actor
 
 _MOST_WAITERS = 20
+_ENDED_FROM_OUTSIDE = ("sleep", "signal", "outside")
 
 
 def computes(actor: Actor) -> bool:
@@ -182,15 +183,15 @@ class Progress:
     @property
     def _has_unseen_workers(self) -> bool:
         """Actors that each start the next, and are gone before a look can read them."""
-        snapshot, threads = self._graph.snapshot, (a for a in self._graph.scene.actors if a.thread)
-        came_or_went = not (snapshot.closed or snapshot.complete)
-        by_others = came_or_went and all(actor.party.still for actor in threads)
-        return any(
-            by_others
-            or actor.process.ran_unseen
-            or ((new := actor.process.newcomers) and actor.wait.key in new.objects)
-            for actor in filter(self._is_open, self._near)
-        )
+        return any(map(self._may_await_unseen, filter(self._is_open, self._near)))
+
+    def _may_await_unseen(self, actor: Actor) -> bool:
+        wait, process = actor.wait, actor.process
+        is_outward = wait.shared or wait.descriptor or wait.kind in _ENDED_FROM_OUTSIDE
+        if self._graph.snapshot.orphans_ended and is_outward:
+            return True
+        has_it = process.newcomers is not None and wait.key in process.newcomers.objects
+        return process.ran_unseen or has_it
 
     @property
     def is_cut_off(self) -> bool:

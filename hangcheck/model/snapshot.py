@@ -403,6 +403,8 @@ class Snapshot:
     """The kernel's view of every thread was read, between two equal lists of the tree."""
     closed: bool = False
     """No process came or went meanwhile, though threads may have."""
+    orphans_ended: bool = False
+    """Since the last look, a process has ended that had outlived its parent."""
     crash: str = ""
     """For a dump that was printed because the program crashed: how."""
     sources: dict[str, dict[int, str]] = field(default_factory=dict)

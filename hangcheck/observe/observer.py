@@ -50,6 +50,7 @@ class Observer:
         self._last: dict[int, tuple[Member, int | None, View]] = {}
         self._ends: dict[Member, int | None] = {}
         """Each one's CPU clock once the last look had read all its threads' clocks."""
+        self._orphans = 0
 
     def glance(self) -> Snapshot:
         """Enough to judge progress. What has not run since the last look is not read again."""
@@ -164,6 +165,8 @@ class Observer:
         self.pythons = {view.process.pid for view in views if view.is_python}
         snapshot = Snapshot([v.process for v in views], time=time.time(), cwd=self.files.cwd)
         snapshot.origin = self.origin
+        before, self._orphans = self._orphans, self.tree.ended_orphans(members)
+        snapshot.orphans_ended = self._orphans > before
         if views:
             self.inspector.connect(snapshot.processes, depth.thorough)
         self.tracker.update(views, now, bursts)

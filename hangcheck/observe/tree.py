@@ -23,6 +23,16 @@ class Tree(ABC):
 
     def __init__(self) -> None:
         self.ignored = set()
+        self._reaped = 0
+
+    def note_reaped(self, pid: int) -> None:
+        """hangcheck has waited for a child of its own, other than the root."""
+        self._reaped += pid not in self.ignored
+
+    def ended_orphans(self, members: list[Member]) -> int:
+        """How many members have so far outlived their parents, and then ended."""
+        ours = (each for each in members if each.ppid == os.getpid() and each.pid != self.root)
+        return self._reaped + sum(each.zombie for each in ours)
 
     @abstractmethod
     def adopt_orphans(self, marker: str) -> None:

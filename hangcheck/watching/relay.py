@@ -30,8 +30,8 @@ _RELAYED = (
 class Relay:
     """Also reaps hangcheck's children: the program, and the orphans that it inherits."""
 
-    def __init__(self, witness: Witness) -> None:
-        self._witness = witness
+    def __init__(self, witness: Witness, on_reaped: Callable[[int], None]) -> None:
+        self._witness, self._on_reaped = witness, on_reaped
         self.pid = 0
         self.status: int | None = None
         """The program's exit status, as a shell would give it."""
@@ -127,6 +127,8 @@ class Relay:
                     self.killed_by = max(-code, 0)
                 elif pid == self.pid and os.WSTOPSIG(status) in _JOB_STOPS:
                     self._stop_too(os.WSTOPSIG(status))
+                elif not os.WIFSTOPPED(status):
+                    self._on_reaped(pid)
 
     def _stop_too(self, number: int) -> None:
         """The shell watches hangcheck, and takes the terminal back only when that stops."""

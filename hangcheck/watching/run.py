@@ -49,8 +49,8 @@ class _Run:
         self, command: list[str], options: Options, journal: str, witness: Witness
     ) -> None:
         self._command, self._options, self._journal = command, options, journal
-        self._relay = Relay(witness)
         self._tree = new_tree()
+        self._relay = Relay(witness, self._tree.note_reaped)
         self._tree.ignored.add(witness.pid)
         self._is_readable = self._tree.can_read(witness.pid)
         self._started, self._started_at = time.monotonic(), time.time()

@@ -53,8 +53,12 @@ def test_a_newcomer_that_has_what_is_awaited_is_progress(has_it):
     assert Verdict(snapshot).progressing == has_it
 
 
-@pytest.mark.parametrize("is_closed", [False, True])
-def test_processes_that_come_and_go_while_all_who_are_seen_stand_still_are_progress(is_closed):
-    snapshot = subjects.snapshot(DATA / "programs/last_rank_one_batch_short.json.gz")
-    snapshot.complete = snapshot.closed = is_closed
-    assert Verdict(snapshot).progressing != is_closed
+@pytest.mark.parametrize("have_ended", [False, True])
+@pytest.mark.parametrize(
+    ("look", "is_shared"),
+    [("programs/double_forked_writer", True), ("looks/worker_between_two_steps", False)],
+)
+def test_orphans_that_end_are_progress_if_a_process_could_end_the_wait(look, is_shared, have_ended):
+    snapshot = subjects.snapshot(DATA / f"{look}.json.gz")
+    snapshot.orphans_ended = have_ended
+    assert Verdict(snapshot).progressing == (have_ended and is_shared)
