@@ -43,6 +43,7 @@ class Processes:
         self._names: dict[int, str] = {}
         self._blockers: dict[tuple[int, int, str], None] = {}
         self._threads: set[tuple[int, int, int]] = set()
+        """Each is its pid, id and CPU clock."""
         self._stirred = self._threads
 
     @property
@@ -84,10 +85,11 @@ class Processes:
         pattern = self._tree.wait_pattern
         return any(pattern(pid, tid) == known for pid, tid, known in reversed(self._blockers))
 
-    def poll(self) -> None:
-        """Note which threads have run since the last time. Each is its pid, id and CPU clock."""
+    def poll(self) -> int:
+        """Count the threads, and note which have run since the last time."""
         now = self._tree.thread_clocks(self.pids)
         self._threads, self._stirred = now, now - self._threads
+        return len(now)
 
     def resting(self) -> set[tuple[int, int, int]]:
         """The threads that have not run since that poll, as far as is known."""
@@ -207,8 +209,9 @@ class Monitor:
             return Seen(changed=not processes.is_blocked_as_before() and not processes.refresh())
         began = time.process_time()
         if look == "poll":
-            processes.poll()
-        if look == "poll" or (look == "repoll" and not (resting := processes.resting())):
+            threads = processes.poll()
+            return Seen(time.process_time() - began, threads=threads)
+        if look == "repoll" and not (resting := processes.resting()):
             return Seen(time.process_time() - began)
         polled = time.process_time() - began
         examiner, began = self.examiner, time.process_time()  # The import is paid only once.

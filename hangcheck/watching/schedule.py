@@ -38,6 +38,11 @@ _FIRST_RETRY, _LONGEST_RETRY = 1.0, 60.0
 _AFTER_FAILURE = 5.0
 
 
+def _longest_cycle(threads: int) -> float:
+    """Seconds between two polls. Many threads may make a stuck set late; a slow machine may not."""
+    return min(max(2.3, threads / 100), 10)
+
+
 class Pulse(NamedTuple):
     """What costs next to nothing to read."""
 
@@ -182,7 +187,7 @@ class Schedule:
         """When a likely stuck set will be old enough to tell. No poll would come back to it."""
         self._polled: float | None = None
         """What the poll cost, while its repoll is yet to come."""
-        self._notice_after = NOTICE_AFTER
+        self._threads, self._notice_after = 0, NOTICE_AFTER
         self.told: list[Hashable] = []
         """The stuck sets that have been told, the latest last."""
 
@@ -227,11 +232,11 @@ class Schedule:
         if step == "check":
             return "prove" if seen.changed else self._routine(now)
         if step == "poll":
-            self._polled, self._next_poll = seen.cost, now + _REPOLL
+            self._polled, self._threads, self._next_poll = seen.cost, seen.threads, now + _REPOLL
             return None
         if step == "repoll":
             cycle, self._polled = ((self._polled or 0) + seen.cost) / _POLL_SHARE, None
-            self._next_poll = now + max(_POLL, min(cycle, 10) - _REPOLL)
+            self._next_poll = now + max(_POLL, min(cycle, _longest_cycle(self._threads)) - _REPOLL)
             if not (self._resting.is_due(seen.resting, now) and self._scans.allows(now)):
                 return None
             self._resting.asked(seen.resting, now)

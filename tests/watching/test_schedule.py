@@ -1,6 +1,9 @@
 """The schedule, with time as a number and the program as a function."""
 
+import itertools
 from typing import get_args
+
+import pytest
 
 from hangcheck.watching.schedule import NOTICE_AFTER, TICK, Event, Look, Pulse, Schedule, Seen
 
@@ -162,3 +165,9 @@ def test_after_a_failure_it_holds_off():
     schedule.failed(1.0)
     assert schedule.tick(5.9, Pulse(1, 0)) in (None, "scan")
     assert schedule.tick(6.1, Pulse(2, 1)) is not None
+
+
+@pytest.mark.parametrize(("threads", "longest"), [(100, 2.5), (500, 5.2), (5000, 10.2)])
+def test_costly_polls_lie_far_apart_only_where_there_are_many_threads(threads, longest):
+    polls = times(play(lambda *_: Seen(0.05, progressing=True, threads=threads), 60), "poll")
+    assert longest - 0.3 < max(b - a for a, b in itertools.pairwise(polls)) <= longest
