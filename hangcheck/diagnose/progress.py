@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable
 from functools import cached_property
 
 from hangcheck.diagnose import stuck
-from hangcheck.diagnose.graph import Graph, follow, possible
+from hangcheck.diagnose.graph import Graph, follow, needed, possible
 from hangcheck.diagnose.sets import is_vague
 from hangcheck.libraries.interpreter import is_exiting
 from hangcheck.scene.actors import BUSY, OPEN, Actor
@@ -226,5 +226,7 @@ class Progress:
     @cached_property
     def serves(self) -> bool:
         """The main thread has no work of its own to finish: it listens, or is parked."""
-        roles = self._graph.roles
-        return any(roles[a] == "listener" or self._graph.is_parked(a) for a in self._near)
+        graph = self._graph
+        listens = any(graph.roles[actor] == "listener" for actor in self._near)
+        # One who only may end its wait, and sleeps in an endless loop, is a worker between jobs.
+        return listens or any(map(graph.is_parked, follow(graph.mains, needed)))

@@ -7,7 +7,7 @@ import socket
 import time
 
 import pytest
-from support import HEARTBEAT, LIKELY, READY, RING, RING_LINE, one_quick, until
+from support import HEARTBEAT, LIKELY, PYTHON, READY, RING, RING_LINE, one_quick, until
 
 from hangcheck import agent
 from hangcheck.observe.asking import Asker
@@ -216,3 +216,26 @@ time.sleep(99)"""
     until((lab.path / "went").exists)
     assert Asker(observer.tree, observer.journal).ask([(process, "")], 0.5) == {}
     assert child.poll() is None
+
+
+def test_a_main_thread_whose_worker_sleeps_between_jobs_is_at_work(lab):
+    code = f"""import queue, threading, time
+results = queue.Queue()
+def work():
+    while True:
+        time.sleep(0.05)
+        results.put(1)
+threading.Thread(target=work, daemon=True).start()
+{READY}for step in range(10**9): results.get()
+"""
+    child = lab.start(PYTHON, lab.write(code))
+    lab.wait_ready()
+    examiner = Examiner(new_tree(child.pid), str(lab.path), "", Options())
+
+    def with_worker_asleep():
+        verdict = examiner.glance()
+        main, worker = verdict.snapshot.processes[0].threads
+        sleeps = worker.syscall and worker.syscall.call == "sleep" and worker.frames[0].line == 5
+        return sleeps and main.lock and main.activity and main.activity.moved and verdict
+
+    assert until(with_worker_asleep).main_works
