@@ -40,7 +40,7 @@ _AFTER_FAILURE = 5.0
 
 def _longest_cycle(threads: int) -> float:
     """Seconds between two polls. Many threads may make a stuck set late; a slow machine may not."""
-    return min(max(2.3, threads / 100), 10)
+    return min(max(2.5, threads / 100), 10)
 
 
 class Pulse(NamedTuple):
@@ -268,6 +268,8 @@ class Schedule:
             self._scans.spend(seen.cost)
         pause = min(seen.cost / self._proofs.share, (self.stall or 180) / 3)
         pause = max(pause, min(1.0, (self.stall or 9) / 3))
+        if not seen.threads and not self.stall:  # The main thread works, and no limit hangs on it.
+            pause = max(pause, min(3 * pause, NOTICE_AFTER))
         if now - self._born < 3:  # Most hangs come early, and the first looks cost the most.
             pause = min(pause, 1.0)
         self._next_glance = now + pause

@@ -167,7 +167,13 @@ def test_after_a_failure_it_holds_off():
     assert schedule.tick(6.1, Pulse(2, 1)) is not None
 
 
-@pytest.mark.parametrize(("threads", "longest"), [(100, 2.5), (500, 5.2), (5000, 10.2)])
+@pytest.mark.parametrize(("threads", "longest"), [(100, 2.7), (500, 5.2), (5000, 10.2)])
 def test_costly_polls_lie_far_apart_only_where_there_are_many_threads(threads, longest):
     polls = times(play(lambda *_: Seen(0.05, progressing=True, threads=threads), 60), "poll")
     assert longest - 0.3 < max(b - a for a, b in itertools.pairwise(polls)) <= longest
+
+
+@pytest.mark.parametrize(("stall", "most"), [(None, 20), (3, 61)])
+def test_a_main_thread_at_work_is_glanced_at_often_only_for_a_stall(stall, most):
+    steps = play(lambda *_: Seen(0.0005, True), 70, main=lambda now: now * 1e6, stall=stall)
+    assert most - 5 <= sum(now > 10 for now in times(steps, "glance")) <= most
