@@ -29,21 +29,29 @@ def _fit(text: str) -> str:
     return text if len(text) <= _CHARACTERS else text[: _CHARACTERS - 1] + "…"
 
 
+def _closes_ring(chain: list[Link], link: Link) -> bool:
+    """It leads back up its own branch, and not across to one that is already drawn."""
+    above = link.parent
+    while above is not None and above != link.back:
+        above = chain[above].parent
+    return above is not None
+
+
 def _graph(report: Report, targets: dict[str, str]) -> dict[str, object]:
     """Nodes one below the other, indented under whoever waits for them; rings loop back."""
     chain = report.diagnosis.chain if report.diagnosis else []
     blame = report.diagnosis.blame if report.diagnosis else None
     nodes: dict[int, _Node] = {}
-    edges, rings = [], []
+    edges, rings = list[str](), list[str]()
     levels = [min(depth, 8) for depth in view.depths(chain)]
-    right = max(levels, default=0) * _INDENT + _WIDTH + 24
+    right = max(levels, default=0) * _INDENT + _WIDTH + 38
     for index, (link, level) in enumerate(zip(chain, levels, strict=True)):
         parent = nodes.get(-1 if link.parent is None else link.parent)
         if parent and link.back in nodes:
-            back = nodes[link.back]
-            rings.append(
-                f"M{parent.x + _WIDTH} {parent.y + 34}H{right}V{back.y + 16}H{back.x + _WIDTH + 3}"
-            )
+            back, is_ring = nodes[link.back], _closes_ring(chain, link)
+            lane, arrival = (right - 14, back.y + 12) if is_ring else (right, back.y + 24)
+            path = f"M{parent.x + _WIDTH} {parent.y + 38}H{lane}V{arrival}H{back.x + _WIDTH + 3}"
+            (rings if is_ring else edges).append(path)
             continue
         place = (
             f"{paths.at(link.place.file.rpartition('/')[2], link.place.line)}" if link.place else ""

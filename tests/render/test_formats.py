@@ -14,6 +14,7 @@ from markdown_it import MarkdownIt
 from support import DATA, PROVABLE
 
 from hangcheck.model import codec
+from hangcheck.model.diagnosis import Link
 from hangcheck.model.snapshot import Frame, Thread
 from hangcheck.render import formats, github, html, junit, markdown, text
 
@@ -148,3 +149,11 @@ def test_the_page_in_chromium(page, tmp_path):
         page.emulate_media(color_scheme=scheme)
         colours.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(colours) == 2
+
+
+def test_only_a_ring_is_drawn_as_one():
+    report = copy.deepcopy(SAMPLE)
+    ring = [Link("a"), Link("b", 0), Link("a", 1, back=0)]
+    report.diagnosis.chain = [*ring, Link("client"), Link("b", 3, back=1)]
+    page = html.render(report)
+    assert (page.count('class="edge ring"'), page.count('class="edge"')) == (1, 2)
