@@ -80,12 +80,13 @@ class Asker:
         identity, waiting, answers = str(next(_ids)), set(), {}
         members = self._members() if requests else {}
         for process, words in requests:
-            if process.pid in members and self._catches(process, agent.ASK):
+            if process.pid in members and process.agent:
                 with contextlib.suppress(OSError):
                     with open(self._journal.path(process.pid, "ask"), "w") as file:
                         file.write(f"{identity} {words}")
-                    self._tree.send(members[process.pid], agent.ASK)
-                    waiting.add(process.pid)
+                    if self._catches(process, agent.ASK):
+                        self._tree.send(members[process.pid], agent.ASK)
+                        waiting.add(process.pid)
 
         def all_answered() -> bool:
             for pid in list(waiting):
