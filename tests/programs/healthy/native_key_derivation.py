@@ -12,6 +12,7 @@ def stretch():
         time.sleep(0.2)
         if time.monotonic() > end:
             finished.set()
+            time.sleep(60)  # OpenSSL's clean-up at exit can crash a thread that still uses it.
 
 
 threading.Thread(target=stretch, daemon=True).start()
