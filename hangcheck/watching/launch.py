@@ -103,8 +103,13 @@ def take_timers() -> Timers:
 
 
 def _readdress(environment: dict[str, str]) -> None:
-    """In the child: a variable such as LISTEN_PID that names hangcheck means the program."""
-    ours = [n for n, v in environment.items() if n.endswith("PID") and v == str(os.getppid())]
+    """In the child: systemd addresses some variables to the process that it has started.
+
+    Only these are changed. Any other may equal hangcheck's pid by chance, as `LOG_PID=1` does
+    when hangcheck is the first process of a container.
+    """
+    addressed = ("LISTEN_PID", "WATCHDOG_PID", "SYSTEMD_EXEC_PID")
+    ours = [name for name in addressed if environment.get(name) == str(os.getppid())]
     environment.update(dict.fromkeys(ours, str(os.getpid())))
     if "LISTEN_PID" in ours:
         environment.pop("LISTEN_PIDFDID", None)  # It names hangcheck too, and is optional.

@@ -68,9 +68,9 @@ def test_an_inherited_alarm_is_the_programs(lab):
     assert lab.run(code, preexec_fn=lambda: signal.alarm(600)).out == "True\n"
 
 
-def test_variables_that_name_the_process_name_the_program(lab):
+def test_only_the_variables_that_systemd_addresses_get_the_programs_pid(lab):
     code = "import os; print([int(os.environ[n + '_PID']) == os.getpid() for n in ('LISTEN', 'X')])"
-    front = ("sh", "-c", 'export LISTEN_PID=$$ X_PID=1; exec "$@"', "sh")
+    front = ("sh", "-c", 'export LISTEN_PID=$$ X_PID=$$; exec "$@"', "sh")
     assert lab.call(*front, *lab.command(code)).out == "[True, False]\n"
 
 
