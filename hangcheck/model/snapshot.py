@@ -33,6 +33,22 @@ class Hold:
 
 
 @dataclass(slots=True)
+class Claim:
+    """An object of an undescribed class, which a frame has entered or acquired, or is trying to."""
+
+    subject: int
+    """The address of the context manager, or of the object whose method was called."""
+    objects: list[int] = field(default_factory=list)
+    """For a waiter: the objects that it is blocked in, the innermost first. For a holder: those of
+    the waiters' objects that its subject leads to."""
+    likeness: int = 0
+    """Equal for subjects of one class whose text attributes are equal; 0 if it has none."""
+    line: int = 0
+    bare: bool = False
+    """It is a call such as `acquire()`, and not the entry into a `with` block."""
+
+
+@dataclass(slots=True)
 class Loop:
     """The innermost `while` loop around a frame's line."""
 
@@ -76,6 +92,10 @@ class Frame:
     """Its line is inside a block that catches what Ctrl-C raises."""
     statement: str = ""
     """The SQL that it runs, up to the first value."""
+    claims: list[Claim] = field(default_factory=list)
+    wants: Claim | None = None
+    dispatches: bool = False
+    """It is a library's loop over events or messages, and has called the user's code for one."""
 
     @property
     def name(self) -> str:

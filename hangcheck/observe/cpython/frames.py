@@ -12,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from hangcheck.model import paths
 from hangcheck.model.snapshot import Frame, Hold, Loop
 from hangcheck.observe.cpython.catches import Catches
+from hangcheck.observe.cpython.claims import Call, Claims
 from hangcheck.observe.cpython.code import Code
 from hangcheck.observe.cpython.digest import Digester, describe
 from hangcheck.observe.cpython.interpreter import RawFrame
@@ -74,6 +75,7 @@ class Frames:
         self._shapes, self._files, self._with_locals = shapes, files, with_locals
         self._places: dict[tuple[int, int], Frame] = {}
         self._keys: dict[int, dict[str, int]] = {}
+        self._stacks: list[list[Call]] = []
         self.handlers: dict[int, str] = {}
         """The signal that each handler's code is for."""
         self.spins = False
@@ -83,12 +85,36 @@ class Frames:
         raws = _without_probe(raws)
         skip = omitted(len(raws))
         frames = [self.frame(raw, raw.line, all_loops) for raw in _kept(raws)]
+        self._stacks.append(list(map(Call, _kept(raws), frames)))
         if raws and (frames[0].user or (self.spins and frames[0].module)):
             with contextlib.suppress(Unreadable):
                 frames[0].calls = self._calls(raws[0], frames[0])
         if skip:
             frames.insert(skip.start, gap(len(skip)))
         return frames
+
+    def note_claims(self) -> None:
+        """Once all stacks are read: find who holds and who wants locks of undescribed classes."""
+
+        def values_in(raw: RawFrame, scope: Scope) -> dict[str, int]:
+            return self._named(raw, self._interpreter.variables(raw), scope)
+
+        Claims(self._program, self._shapes, self._scope, values_in).fill(self._stacks)
+
+    def note_dispatchers(self) -> None:
+        """Mark the loops of a library that has called the user's code, which has called it back.
+
+        Only such a stack is worth parsing the library's source for.
+        """
+        for stack in self._stacks:
+            frames = [frame for _, frame in stack]
+            own = next((index for index, frame in enumerate(frames) if frame.user), 0)
+            called = {frame.module.partition(".")[0] for frame in frames[:own]}
+            for frame in frames[own:]:
+                package = frame.module.partition(".")[0]
+                if package and package in called and package not in self._known.machinery:
+                    scope = self._scope(frame)
+                    frame.dispatches = scope is not None and scope.repeats_at(frame.line)
 
     def note_catches(self, raws: list[RawFrame], frames: list[Frame], in_task: bool) -> None:
         """For a main thread or its main task: mark the frames that would catch Ctrl-C.

@@ -87,6 +87,9 @@ class Reader:
         for thread in threads:
             with contextlib.suppress(Unreadable):
                 self._read_wait(thread, stacks.get(thread.tid, []))
+        if thorough:
+            self._frames.note_claims()
+            self._frames.note_dispatchers()
         self._process.objects |= self._shapes.found
         self._count_unfinished()
 

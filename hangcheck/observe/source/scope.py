@@ -32,8 +32,9 @@ class Scope:
     """Line, method and the expression that it is called on, or `?[]` for a call's result."""
     loops: list[tuple[int, Loop]] = field(default_factory=list)
     for_loops: list[range] = field(default_factory=list)
-    lenders: set[str] = field(default_factory=set)
-    """Queues used as pools: `x = q.get()`, and later `q.put(x)`."""
+    async_loops: list[range] = field(default_factory=list)
+    takings: list[tuple[int, bool, str]] = field(default_factory=list)
+    """Of each call such as `acquire_read` or `release`: its line, whether it takes, its object."""
     noise: set[str] = field(default_factory=set)
     """Variables that change without the work getting any further: tallies and clock readings."""
     loop_reads: dict[int, list[str]] = field(default_factory=dict)
@@ -53,21 +54,26 @@ class Scope:
         around = [loop for last, loop in self.loops if loop.line <= line <= last]
         return max(around, key=lambda loop: loop.line, default=None)
 
+    def repeats_at(self, line: int) -> bool:
+        """Whether a line is inside a loop with no set length: a `while` or an `async for`."""
+        return bool(self.loop_at(line)) or any(line in lines for lines in self.async_loops)
+
     def for_loops_at(self, line: int) -> int:
         return sum(line in lines for lines in self.for_loops)
 
     def acquired_before(self, line: int) -> dict[str, int]:
         """What was acquired above this line and not released, or borrowed to be put back."""
         taken = {}
-        for at, method, target in self.calls:
-            if at < line and (method == "acquire" or (method == "get" and target in self.lenders)):
+        for at, takes, target in self.takings:
+            if at < line and takes:
                 taken[target] = at
-            elif at < line and method in ("release", "put", "put_nowait"):
+            elif at < line:
                 taken.pop(target, None)
         return taken
 
 
 def _lenders(root: ast.AST) -> set[str]:
+    """The queues that are used as pools: `x = q.get()`, and later `q.put(x)`."""
     taken, returned = set(), set()
     for node in own_nodes(root):
         match node:
@@ -78,6 +84,21 @@ def _lenders(root: ast.AST) -> set[str]:
             case ast.Call(ast.Attribute(queue, "put" | "put_nowait"), [ast.Name(item)]):
                 returned.add((ast.unparse(queue), item))
     return {queue for queue, _ in taken & returned}
+
+
+def _takings(root: ast.AST, scope: Scope) -> list[tuple[int, bool, str]]:
+    lenders = _lenders(root) if any(method == "get" for _, method, _ in scope.calls) else set()
+    found = [
+        (line, method == "get", target)
+        for line, method, target in scope.calls
+        if method in ("release", "put", "put_nowait") or (method == "get" and target in lenders)
+    ]
+    for node in own_nodes(root):
+        match node:
+            case ast.Call(ast.Attribute(owner, method)) if steps_of(owner):
+                if method.startswith(("acquire", "release")):
+                    found.append((node.lineno, method.startswith("acquire"), ast.unparse(owner)))
+    return sorted(found)
 
 
 def study(root: ast.AST, scope: Scope) -> Scope:
@@ -106,6 +127,8 @@ def study(root: ast.AST, scope: Scope) -> Scope:
             scope.loops.append((node.end_lineno or 0, study_cycle(node)))
         elif isinstance(node, ast.For):
             scope.for_loops.append(range(node.lineno, (node.end_lineno or 0) + 1))
+        elif isinstance(node, ast.AsyncFor):
+            scope.async_loops.append(range(node.lineno, (node.end_lineno or 0) + 1))
         elif isinstance(node, ast.While):
             loop, noise, scope.loop_reads[node.lineno] = study_while(node)
             scope.loops.append((node.end_lineno or 0, loop))
@@ -116,5 +139,5 @@ def study(root: ast.AST, scope: Scope) -> Scope:
     if isinstance(root, FUNCTIONS):
         shared = (n.names for n in ast.walk(root) if isinstance(n, ast.Nonlocal))
         scope.private = bound(root).difference(*shared)
-    scope.lenders = _lenders(root) if any(call[1] == "get" for call in scope.calls) else set()
+    scope.takings = _takings(root, scope)
     return scope
