@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from hangcheck.diagnose.ranks import Rank
 from hangcheck.model.diagnosis import Diagnosis, Kind, Link, Place, RankGroup
 from hangcheck.model.job import RankState
-from hangcheck.scene.finding import capital
+from hangcheck.model.names import capital
 
 # A culprit that is stuck for one of these reasons is an earlier cause than the mismatch.
 _OWN_CAUSES = (
@@ -22,7 +22,7 @@ SAME_ORDER = (
 
 @dataclass(slots=True, eq=False)
 class Group:
-    """Ranks that do the same thing at the same lines. The first stands for them all."""
+    """A group has the ranks that do the same thing at the same lines. The first stands for all."""
 
     state: RankState
     local: Diagnosis | None

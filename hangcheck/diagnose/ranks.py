@@ -3,15 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from hangcheck.causes.finding import library_fix
 from hangcheck.diagnose.describe import with_context
 from hangcheck.diagnose.program import Program
-from hangcheck.libraries.interpreter import is_exiting
+from hangcheck.graph.exits import is_exiting
 from hangcheck.model.diagnosis import Diagnosis
 from hangcheck.model.job import RankState, Status
-from hangcheck.model.names import actor_key
 from hangcheck.model.snapshot import Process, Snapshot
 from hangcheck.scene.actors import place_of
 from hangcheck.scene.index import Scene
+from hangcheck.scene.waits import Collective
 
 
 class Rank(NamedTuple):
@@ -22,23 +23,26 @@ class Rank(NamedTuple):
 def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
     graph = program.graph
     pids = {process.pid for process in graph.processes}
-    near = [a for a in program.main.near if a.process.pid in pids]  # It may await another rank.
+    near = [a for a in program.main.awaited if a.process.pid in pids]  # Not another rank.
     waiter = next((a for a in near if a.wait.kind == "collective"), None)
-    actor = waiter or next((a for a in near if a.own), None) or next(iter(near[-1:]), None)
+    actor = waiter or next((a for a in near if a.user_frame), None) or next(iter(near[-1:]), None)
     if actor is None:
         return state_of(rank, "exited", "has", "have", "exited")
     frame = actor.frame
     place = with_context(graph.snapshot, place_of(frame) if frame else None)
     # Hosts may keep the program in different folders.
     stack = " ".join(f"{f.file.rpartition('/')[2]}:{f.line}" for f in actor.frames if f.user)
-    state = RankState(rank, "elsewhere", "", place, stack, actor_key(actor.process, actor.party))
+    state = RankState(rank, "elsewhere", "", place, stack, actor.key)
     inside = f"in {frame.name}()" if frame and frame.name != "<module>" else "at the top level"
     if diagnosis.kind == "slow":
         return _as(state, "working", "is", "are", f"still working {inside}")
     if waiter:
-        state = replace(state, paired=waiter.wait.paired, fix=waiter.fix("collective-mismatch"))
-        return _as(state, "collective", "waits", "wait", f"in {waiter.wait.name}")
-    if actor.wait.runtime and (is_exiting(actor) or not actor.frames):
+        operation = waiter.wait.resource
+        state.paired = isinstance(operation, Collective) and operation.is_paired
+        state.fix = library_fix([waiter], "collective-mismatch")
+        return _as(state, "collective", "waits", "wait", f"in {operation.name}")
+    is_in_runtime = actor.wait.kind == "native" and actor.wait.resource.owner
+    if is_in_runtime and (is_exiting(actor) or not actor.frames):
         return _as(
             replace(state, place=None), "exited", "has finished its", "have finished their", "code"
         )

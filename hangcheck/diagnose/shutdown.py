@@ -4,9 +4,8 @@ A mistake one way costs some seconds, and the other way a checkpoint. So whateve
 as work.
 """
 
-from hangcheck.diagnose.progress import advances, computes
 from hangcheck.diagnose.verdict import Verdict
-from hangcheck.model.names import actor_key
+from hangcheck.graph.progress import advances, computes
 from hangcheck.model.snapshot import Syscall
 from hangcheck.scene.actors import Actor
 
@@ -19,20 +18,20 @@ def _place(actor: Actor, only_users: bool) -> Place:
 
 def _timed_calls(actor: Actor) -> list[Syscall]:
     """A task's time limit shows in its loop's thread."""
-    calls = (each.syscall for each in (actor, *actor.wait.turn))
+    calls = (each.syscall for each in (actor, *actor.wait.loop_thread))
     return [call for call in calls if call and call.timed]
 
 
 def _ends_by_itself(actor: Actor) -> bool:
-    """Its wait needs no other actor: it sleeps, or awaits a time limit, a disk or the network."""
+    """Whether a wait needs no other actor, being for a time limit, a disk or the network."""
     wait = actor.wait
     if wait.kind in ("sleep", "running", "outside", "unknown"):
-        return not (wait.kind == "outside" and wait.idle)
-    return wait.kind != "loop" and not wait.on and bool(_timed_calls(actor))
+        return not (wait.kind == "outside" and wait.is_idle)
+    return wait.kind != "loop" and not wait.blocked_by and bool(_timed_calls(actor))
 
 
 def _polls(actor: Actor) -> bool:
-    """It wakes again and again, or is in the sort of short pause with which that is done."""
+    """Whether an actor wakes again and again, or is in the short pause with which that is done."""
     pauses = [max(call.left, call.limit) for call in _timed_calls(actor)]
     return actor.polls or (bool(pauses) and max(pauses) <= 1)
 
@@ -40,7 +39,7 @@ def _polls(actor: Actor) -> bool:
 class Shutdown:
     def __init__(self, before: Verdict) -> None:
         """`before` is a look from just before the signal."""
-        self._before = {actor_key(a.process, a.party): a for a in before.actors}
+        self._before = {a.key: a for a in before.actors}
         self._pids = {process.pid for process in before.snapshot.processes}
         # Where the kernel does not show a process's handlers, it may have one.
         self._handlers = {
@@ -64,12 +63,12 @@ class Shutdown:
         return any(self._works(actor, now) for actor in now.actors)
 
     def _works(self, actor: Actor, now: Verdict) -> bool:
-        before = self._before.get(actor_key(actor.process, actor.party))
+        before = self._before.get(actor.key)
         if before is None or (actor.is_main and not actor.frames):
             return advances(actor) or _ends_by_itself(actor)
         # A server's own loop polls for its stuck requests to finish, which they never will. So
         # polling counts only in the user's code, whatever a library's counts down meanwhile.
-        is_librarys_poll = _polls(actor) and not actor.own and not computes(actor)
+        is_librarys_poll = _polls(actor) and not actor.user_frame and not computes(actor)
         if advances(actor) and now.role(actor) == "work" and not is_librarys_poll:
             return True
         is_elsewhere = _place(actor, _polls(actor)) != _place(before, _polls(actor))

@@ -4,23 +4,24 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hangcheck import libraries
-from hangcheck.diagnose import outside, progress
+from hangcheck.diagnose.debug import log_edges
 from hangcheck.diagnose.describe import describe
-from hangcheck.diagnose.graph import Graph
 from hangcheck.diagnose.job import diagnose_job
 from hangcheck.diagnose.program import Program
-from hangcheck.diagnose.proof import Obstacle, Proof
 from hangcheck.diagnose.ranks import Rank, absent_ranks, rank_leaders, rank_state
-from hangcheck.diagnose.refine import refine_waits
-from hangcheck.diagnose.roles import Role, roles
-from hangcheck.diagnose.sets import StuckSet
-from hangcheck.diagnose.waits import build_scene
+from hangcheck.graph import outside, progress
+from hangcheck.graph.build import build_scene
+from hangcheck.graph.graph import Graph
+from hangcheck.graph.proof import Obstacle, Proof
+from hangcheck.graph.roles import Role, find_roles
+from hangcheck.graph.sets import StuckSet
+from hangcheck.graph.wakers import is_owned
 from hangcheck.model.diagnosis import Diagnosis
 from hangcheck.model.job import RankState
-from hangcheck.model.names import actor_key
 from hangcheck.model.snapshot import Process, Snapshot
-from hangcheck.scene.actors import LOCKS, Actor
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.library import Libraries
+from hangcheck.scene.waits import LOCKS
 
 Signature = frozenset[tuple[str, str]]
 """Some actors, each with the place where it waits: equal for as long as none of them goes on."""
@@ -34,13 +35,12 @@ class Stall(NamedTuple):
     chain: Signature = frozenset()
     """The main thread and those whom it needs. No ticker or listener is of use to them."""
     is_cut_off: bool = False
-    """Nor is anyone who works."""
+    """No working actor is of use to them either."""
 
 
 def _signature(actors: list[Actor]) -> Signature:
     return frozenset(
-        (actor_key(a.process, a.party), " ".join(f"{f.file}:{f.line}" for f in a.frames if f.user))
-        for a in actors
+        (a.key, " ".join(f"{f.file}:{f.line}" for f in a.frames if f.user)) for a in actors
     )
 
 
@@ -53,8 +53,9 @@ class Verdict:
     @cached_property
     def _whole(self) -> Program:
         scene = build_scene(self.snapshot, self._known or libraries.known())
-        refine_waits(scene)
-        graph = Graph(scene, roles(scene), next(iter(self.snapshot.processes), None) or Process(0))
+        root = next(iter(self.snapshot.processes), None) or Process(0)
+        graph = Graph(scene, find_roles(scene), root)
+        log_edges(graph)
         return Program(graph, Proof(StuckSet(graph, graph.mains, [])))
 
     @property
@@ -81,19 +82,19 @@ class Verdict:
 
     @property
     def obstacles(self) -> list[Obstacle]:
-        """With none, every actor is proven stuck."""
+        """What stands in the way of a proof. With no obstacle, every actor is proven stuck."""
         return self._whole.proof.obstacles
 
     @cached_property
     def hung(self) -> bool:
-        """It is proven that the program will never do anything more, beyond ticking."""
+        """Whether it is proven that the program will never do anything more, beyond ticking."""
         return not self.obstacles or (bool(self.proven) and self._whole.only_ticks)
 
     @cached_property
     def proven(self) -> list[Signature]:
-        """Each proven stuck set that has a cause, by the actors at the heart of it."""
+        """Each proven stuck set that has a cause, by its blocking actors."""
         causes = self._whole.causes if self._whole.proof.stuck else []
-        return [_signature(cause.heart) for cause in causes if cause.proven]
+        return [_signature(cause.blocking_actors) for cause in causes if cause.proven]
 
     @property
     def holds_up_main(self) -> bool:
@@ -102,19 +103,23 @@ class Verdict:
 
     @cached_property
     def suspects(self) -> Signature:
-        """The hearts of the stuck sets that a closer look might prove."""
-        return _signature([actor for cause in self._whole.suspicions for actor in cause.heart])
+        """The blocking actors of the stuck sets that a closer look might prove."""
+        return _signature(
+            [actor for cause in self._whole.suspicions for actor in cause.blocking_actors]
+        )
 
     @property
     def suspects_have_settled(self) -> bool:
-        """Those of some such set have not moved since an earlier look."""
-        hearts = (cause.heart for cause in self._whole.suspicions)
-        return any(all(a.activity and not a.activity.moved for a in heart) for heart in hearts)
+        """Whether the blocking actors of some such set have not moved since an earlier look."""
+        groups = (cause.blocking_actors for cause in self._whole.suspicions)
+        return any(all(a.activity and not a.has_moved for a in group) for group in groups)
 
     @property
     def suspects_holder(self) -> bool:
-        """Some of those wait for a lock or a slot, as a healthy program seldom does for long."""
-        return any(a.wait.kind == "lock" or a.wait.slot for a in self._whole.suspected)
+        """Whether a suspect waits for a lock or a slot, as a healthy actor seldom does for long."""
+        return any(
+            a.wait.kind == "lock" or a.wait.relation == "slot" for a in self._whole.suspected
+        )
 
     @property
     def has_stalled_locks(self) -> bool:
@@ -124,7 +129,7 @@ class Verdict:
 
     @property
     def awaits_locks(self) -> bool:
-        return any(actor.wait.kind in LOCKS or actor.wait.on for actor in self.actors)
+        return any(actor.wait.kind in LOCKS or actor.wait.blocked_by for actor in self.actors)
 
     @property
     def deadlocks(self) -> list[tuple[list[int], Diagnosis]]:
@@ -132,7 +137,7 @@ class Verdict:
         whole = self._whole
         return [
             (
-                [a.thread.tid for a in cause.finding.parties if a.thread],
+                [a.thread.tid for a in cause.finding.witness if a.thread],
                 describe(whole, cause, False),
             )
             for cause in whole.faults
@@ -142,21 +147,21 @@ class Verdict:
     def aside(self, seconds: float) -> Signature:
         """A likely stuck set, with a cause of its own, that has not moved for this long."""
         for cause in (cause for cause in self._whole.faults if not cause.proven):
-            first = cause.finding.parties[0]
+            first = cause.finding.witness[0]
             if first.activity and first.activity.quiet >= seconds:
                 return _signature([first])
         return frozenset()
 
     @property
     def stall(self) -> Stall:
-        """For a close look that has found no progress."""
+        """What to remember of a close look that has found no progress."""
         chain = [a for a in self._whole.main.chain if a.wait.kind != "loop"]
         found = self._whole.progress
-        awaits_clients = found.serves and not self._whole.faults
+        awaits_clients = found.main_only_serves and not self._whole.faults
         return Stall(_signature(chain), found.is_cut_off and not awaits_clients)
 
     def stands(self, signature: Signature) -> bool:
-        """These are all still where they were, and none has advanced."""
+        """Whether these actors are all still where they were, and none has advanced."""
         resting = [a for a in self.actors if a.activity and not progress.advances(a)]
         return bool(signature) and signature <= _signature(resting)
 
@@ -166,7 +171,7 @@ class Verdict:
         return self.progressing and (works or not self.stands(stall.chain))
 
     def has_moved_on(self, signature: Signature) -> bool:
-        """Some of these actors are still there, and somewhere else."""
+        """Whether one of these actors is still there, and somewhere else."""
         places = dict(_signature(self.actors))
         return any(places.get(actor, place) != place for actor, place in signature)
 
@@ -174,17 +179,21 @@ class Verdict:
     def wants_reach(self) -> list[Actor]:
         """Live actors whose reach has not been read, and decides a proof or their own progress."""
         whole = self._whole
-        found = [actor for program in self._programs for actor in program.progress.unjudged]
+        found = [
+            actor for program in self._programs for actor in program.progress.unjudged_services
+        ]
         if self.obstacles and (suspected := whole.suspected):
             # Only a main thread or a task can be woken from another process with no shared thing.
-            local = all(a.thread and not a.is_main and not a.wait.shared for a in suspected)
+            local = all(
+                a.thread and not a.is_main and not a.wait.resource.is_shared for a in suspected
+            )
             pids = {actor.process.pid for actor in suspected}
             found += [
                 actor
                 for actor in self.actors
                 if actor not in whole.proof.suspects and (not local or actor.process.pid in pids)
             ]
-        return [a for a in dict.fromkeys(found) if a.frames and a.party.reach is None]
+        return [a for a in dict.fromkeys(found) if a.frames and a.reach is None]
 
     @property
     def wants_handler_reach(self) -> list[Process]:
@@ -206,13 +215,15 @@ class Verdict:
         resting = {*main.signals, *main.parks, *(a for a in main.ends if a.wait.kind == "signal")}
         is_still = all(obstacle.actor in resting for obstacle in self.obstacles)
         is_still &= not any(actor.syscall and actor.syscall.timed for actor in resting)
-        is_meant = not self.snapshot.must_finish and whole.causes[0].finding.idle
+        is_meant = not self.snapshot.must_finish and whole.causes[0].finding.is_idle
         return next((a for a in main.ends if a in resting), None) if is_still and is_meant else None
 
     @property
     def needs_only_holders(self) -> bool:
-        """The suspects are threads behind `with` blocks, for which a glance at reach will do."""
-        return self._whole.suspects_are_owned
+        """Whether all suspects are threads behind `with` blocks, so that little reach is needed."""
+        scene, suspects = self._whole.graph.scene, self._whole.suspected
+        are_threads = bool(suspects) and all(a.thread and not a.is_main for a in suspects)
+        return are_threads and all(a.wait.kind == "join" or is_owned(scene, a) for a in suspects)
 
     @property
     def idlers(self) -> list[tuple[int, int]]:
@@ -221,20 +232,20 @@ class Verdict:
         return [
             (a.process.pid, a.thread.tid)
             for a in self.actors
-            if a.thread and roles[a] != "work" and a.wait.kind != "lock" and not a.wait.on
+            if a.thread and roles[a] != "work" and a.wait.kind != "lock" and not a.wait.blocked_by
         ]
 
     @property
     def dormant(self) -> bool:
-        """It stands wholly still, and only a Ctrl-C or a distant timer could change that."""
+        """Whether the program stands wholly still, until a Ctrl-C or a distant timer."""
         if not self.snapshot.complete or not all(a.thread.still for a in self.actors if a.thread):
             return False
         timed = [obstacle.actor for obstacle in self.obstacles if not obstacle.dormant]
         if not all(actor and actor.syscall and actor.syscall.left > _DISTANT for actor in timed):
             return False
         # It takes time to tell a stuck set with no proof from a moment's contention.
-        beside = set(self.actors).difference(self._whole.main.near)
-        contends = any(a.wait.on or a.wait.kind in LOCKS or a.is_at_a_job for a in beside)
+        beside = set(self.actors).difference(self._whole.main.awaited)
+        contends = any(a.wait.blocked_by or a.wait.kind in LOCKS or a.is_at_a_job for a in beside)
         return not timed or not (contends or self.suspects)
 
     @cached_property
@@ -245,15 +256,15 @@ class Verdict:
     def main_works(self) -> bool:
         """The main thread itself makes progress in the user's code, so a look at it may do."""
         whole = self._whole
-        own = [actor for actor in whole.graph.mains if actor.own and progress.moves(actor)]
+        own = [actor for actor in whole.graph.mains if actor.user_frame and progress.moves(actor)]
         works = any(actor in whole.progress.workers for actor in own)
-        return not self._ranks and works and not whole.progress.serves
+        return not self._ranks and works and not whole.progress.main_only_serves
 
     @cached_property
     def wants_native(self) -> list[Process]:
         """Processes with a wait that native frames would explain."""
         unclear = [a.process for a in self.actors if "unclear" in a.marks]
-        native = [a for a in self._whole.main.near if a.exact.kind == "native" and a.frames]
+        native = [a for a in self._whole.main.awaited if a.exact_wait.kind == "native" and a.frames]
         unclear += [a.process for a in native if a.thread and not a.thread.native]
         return list({process.pid: process for process in unclear}.values())
 
@@ -276,7 +287,7 @@ class Verdict:
     @cached_property
     def awaited(self) -> set[int]:
         """The pids on the main thread's chain."""
-        return {actor.process.pid for actor in self._whole.main.near}
+        return {actor.process.pid for actor in self._whole.main.awaited}
 
     @property
     def stuck_mains(self) -> set[int]:
@@ -300,7 +311,10 @@ class Verdict:
         """The diagnosis of one of the `proven` sets, or of the one that is `aside`."""
         whole = self._whole
         for cause in (*whole.causes, *whole.faults):
-            if _signature(cause.heart if cause.proven else cause.finding.parties[:1]) == signature:
+            if (
+                _signature(cause.blocking_actors if cause.proven else cause.finding.witness[:1])
+                == signature
+            ):
                 return describe(whole, cause, self.hung)
         return self.diagnosis
 
@@ -313,7 +327,7 @@ class Verdict:
         if any(rank.state.status == "collective" for rank in ranks):
             world = max(program.graph.processes[0].world for program in self._programs)
             return diagnose_job(ranks + absent_ranks(whole.graph.scene, set(self._ranks), world))
-        if ranks and self.obstacles and not any(main.own for main in whole.graph.mains):
+        if ranks and self.obstacles and not any(main.user_frame for main in whole.graph.mains):
             return diagnose_job(ranks)  # A launcher's own polling says nothing.
         return describe(whole, whole.causes[0], self.hung)
 

@@ -12,7 +12,7 @@ from hangcheck.experiments.trials import Runner, Trial
 from hangcheck.model.report import Report
 from hangcheck.observe.ownership import is_named
 from hangcheck.races import log, settings
-from hangcheck.scene.library import Remedy
+from hangcheck.scene.remedies import Remedy
 
 SURE_RUNS = 3
 _CHANCE, _MOST_PASSES = 0.05, 300

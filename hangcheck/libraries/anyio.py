@@ -1,17 +1,25 @@
 """anyio on asyncio, and so Starlette and FastAPI. On trio it wraps trio's own primitives."""
 
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.calls import Blocking, Call
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Shape
+from hangcheck.scene.objects import object_wait
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait, idle_wait
 
 _BACKEND = "anyio._backends._asyncio"
+_IN_THREAD = "run_sync_in_worker_thread"
 _STREAM = Shape(stands_for="_state")
+
+
+def _is_called_by(actor: Actor, name: str) -> bool:
+    return actor.caller is not None and (actor.caller.module, actor.caller.name) == (_BACKEND, name)
 
 
 class Anyio(Blocking):
     name = "anyio"
-    modules = varies = ("anyio",)
+    modules = ("anyio",)
+    traits = {"varies": modules}
     calls = {
         (_BACKEND, "acquire"): Call("lock"),
         (_BACKEND, "acquire_on_behalf_of"): Call("semaphore"),
@@ -46,22 +54,17 @@ class Anyio(Blocking):
         )
     }
 
-    def idle(self, scene: Scene, actor: Actor) -> Wait | None:
-        is_spare = actor.caller and (actor.caller.module, actor.caller.name) == (_BACKEND, "run")
-        is_spare = is_spare and actor.waits_in("queue", "get")
-        return Wait("get", "waits for work", idle=True) if is_spare else None
+    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
+        is_spare_worker = _is_called_by(actor, "run") and actor.waits_in("queue", "get")
+        return idle_wait() if is_spare_worker else None
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        # What it awaits while its worker thread runs is a plain future, not a socket's reply.
-        if actor.caller and actor.caller.name == "run_sync_in_worker_thread" and actor.task:
-            return scene.wait(actor, "future", actor.task.awaits, "a worker thread's call")
         if not actor.task or actor.task.runtime:
             return None
+        if _is_called_by(actor, _IN_THREAD):
+            return object_wait(scene, actor, "future", actor.task.awaits, "a worker thread's call")
         wait = super().refine(scene, actor)
-        if (
-            wait
-            and wait.kind == "semaphore"
-            and actor.inside(_BACKEND, "run_sync_in_worker_thread")
-        ):
-            wait.name, wait.text = "anyio's worker threads", "waits for a free worker thread"
+        if wait and wait.kind == "semaphore" and actor.calls_into(_BACKEND, _IN_THREAD):
+            wait.resource.name = "anyio's worker threads"
+            wait.text = "waits for a free worker thread"
         return wait

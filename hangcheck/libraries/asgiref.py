@@ -1,11 +1,11 @@
 """asgiref, and so Django's async views: all thread-sensitive code shares one thread."""
 
 from hangcheck.model.diagnosis import Kind
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library
-
-_RUNS = ("thread_handler", "run_until_future")
+from hangcheck.scene.objects import object_wait
+from hangcheck.scene.waits import Wait
 
 
 class Asgiref(Library):
@@ -18,11 +18,13 @@ class Asgiref(Library):
         )
     }
 
-    def fix(self, actor: Actor, kind: Kind) -> str:
-        return self.cures.get(kind, "") if actor.called_from("asgiref.sync", *_RUNS) else ""
-
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         """`async_to_sync` waits for a coroutine, which has the future of its result."""
-        frame = actor.inside("asgiref.current_thread_executor", "run_until_future")
+        frame = actor.calls_into("asgiref.current_thread_executor", "run_until_future")
         key = frame.refs.get("future", 0) if frame and actor.wait.kind != "running" else 0
-        return scene.wait(actor, "future", key, "async_to_sync's coroutine") if key else None
+        name = "async_to_sync's coroutine"
+        return object_wait(scene, actor, "future", key, name) if key else None
+
+    def fix(self, actor: Actor, kind: Kind) -> str:
+        is_sync_thread = actor.runs_in("asgiref.sync", "thread_handler", "run_until_future")
+        return self.cures.get(kind, "") if is_sync_thread else ""

@@ -1,44 +1,37 @@
 """asyncio: a loop's thread waits for its main task, and each task for what it awaits."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from hangcheck.libraries import futures
-from hangcheck.libraries.threading import QUEUE
+from hangcheck.libraries.threading import QUEUE_WAITS
 from hangcheck.model.diagnosis import Kind
-from hangcheck.model.snapshot import Process
-from hangcheck.scene import kernel
-from hangcheck.scene.actors import Actor, Wait, WaitKind, package
-from hangcheck.scene.calls import descriptor_in, join
-from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Heap, Host, Library, Mark, Shape
-from hangcheck.scene.locks import held_wait
+from hangcheck.scene.actors import Actor, referred_to
+from hangcheck.scene.index import Scene, per_scene
+from hangcheck.scene.kernel import child_wait, descriptor_wait, syscall_wait
+from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.naming import quoted_name
+from hangcheck.scene.objects import descriptor_in, object_wait
+from hangcheck.scene.schedulers import turn_wait
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait, join_wait, listener_wait
 
-EVENTS = "asyncio.base_events"
-_RUNNERS = "asyncio.runners"
-RUNTIME = "the event loop"
-_KINDS: dict[str, WaitKind] = {
-    "asyncio.locks.Lock": "lock",
-    "asyncio.locks.Semaphore": "semaphore",
-    "asyncio.locks.Event": "event",
-    "asyncio.locks.Condition": "condition",
-    "asyncio.locks.Barrier": "barrier",
-}
+_EVENTS, _RUNNERS = "asyncio.base_events", "asyncio.runners"
+_RUNS_LOOP = "runs the event loop"
+_SOCKET_CALLS = ("sock_recv", "sock_recv_into", "sock_sendall", "sock_accept", "sock_connect")
+_MOST_MEMBERS = 5000
 
 
 def _loop_of(actor: Actor) -> int:
-    """The loop that a thread runs; 0 if none."""
-    if actor.tasks:  # uvloop leaves no frame.
+    """The key of the loop that a thread runs: 0 if it runs none, -1 if memory does not show it."""
+    if actor.tasks:  # uvloop leaves no frame, but its tasks name their thread.
         return next((each.task.loop for each in actor.tasks[:1] if each.task), 0)
-    frame = actor.runs_in(EVENTS, "run_forever")
+    frame = actor.runs_in(_EVENTS, "run_forever")
     return frame.refs.get("self", -1) if frame else 0
 
 
-def _loop_threads(scene: Scene, process: Process, loop: int) -> list[Actor]:
-    key = (process.pid, "loop threads", loop)
-    if key not in scene.memo:
-        threads = (actor for actor in scene.by_process[process.pid] if actor.thread)
-        scene.memo[key] = [thread for thread in threads if loop and _loop_of(thread) == loop]
-    return scene.memo[key]
+@per_scene
+def _loop_threads(scene: Scene, pid: int, loop: int) -> list[Actor]:
+    return [a for a in scene.by_process[pid] if a.thread and loop and _loop_of(a) == loop]
 
 
 def _polls_natively(actor: Actor) -> bool:
@@ -46,78 +39,71 @@ def _polls_natively(actor: Actor) -> bool:
     return bool(actor.tasks and _loop_of(actor) and call and call.name.startswith("epoll"))
 
 
-def _is_blocked_loop(actor: Actor) -> bool:
-    """A loop's thread that sits in a callback or a task's step, and not in its selector."""
-    if actor.tasks:
-        return bool(_loop_of(actor)) and not _polls_natively(actor)
-    return bool(_loop_of(actor) and actor.runs_in("asyncio.events", "_run"))
-
-
-def _thread(scene: Scene, actor: Actor) -> Wait | None:
-    running = actor.thread is not None and actor.thread.state == "running"
-    if actor.thread and actor.thread.wants_gil and _is_blocked_loop(actor):
-        running = True
-    selects = actor.waits_in(EVENTS, "_run_once") or _polls_natively(actor)
-    if not selects or (_is_blocked_loop(actor) and not running):
-        return None
-    loop = _loop_of(actor)
-    tasks = [a for a in scene.by_process[actor.process.pid] if a.task and a.task.loop == loop]
-    if frame := actor.runs_in(EVENTS, "run_until_complete") or actor.runs_in(_RUNNERS, "run"):
-        wait = _future(scene, actor, frame.refs.get("future") or frame.refs.get("task", 0))
-        if wait.on:
-            return Wait("loop", "runs the event loop", wait.on)
-    outside = kernel.recognise(scene, actor)
-    if outside and outside.kind == "outside":
-        return outside
-    return Wait("loop", "runs the event loop", may=tasks[:64], idle=not tasks)
-
-
-def _task(scene: Scene, actor: Actor) -> Wait:
-    assert actor.task is not None
-    blocked = [
-        a for a in _loop_threads(scene, actor.process, actor.task.loop) if _is_blocked_loop(a)
-    ]
-    blocked = [
-        a for a in blocked if a.thread and a.thread.state != "running" and not a.thread.wants_gil
-    ]
-    if blocked:
-        return Wait("loop", "waits for its turn on the event loop", blocked, runtime=RUNTIME)
-    if actor.waits_in("asyncio.tasks", "sleep"):
-        return Wait("sleep", "sleeps")
-    if not actor.task.awaits:
-        return Wait("running", "is ready to run")
-    if frame := actor.waits_in("asyncio.queues", *QUEUE):
-        return scene.wait(actor, QUEUE[frame.name], frame.refs.get("self", 0))
-    if frame := actor.waits_in("asyncio.locks", "acquire", "wait"):
-        key = frame.refs.get("self", 0)
-        kind = _KINDS.get(actor.obj(key).type, "event")
-        make = held_wait if kind in ("lock", "semaphore") else Scene.wait
-        return make(scene, actor, kind, key)
+def _is_in_callback(actor: Actor) -> bool:
+    """Whether this is a loop's thread, in a callback or a task's step and not in the selector."""
+    if not _loop_of(actor):
+        return False
     return (
-        _streams(scene, actor) or _group(scene, actor) or _future(scene, actor, actor.task.awaits)
+        not _polls_natively(actor) if actor.tasks else bool(actor.runs_in("asyncio.events", "_run"))
     )
 
 
-def _streams(scene: Scene, actor: Actor) -> Wait | None:
+def _is_blocked(actor: Actor) -> bool:
+    is_awake = actor.thread is None or actor.thread.state == "running" or actor.thread.wants_gil
+    return not is_awake and _is_in_callback(actor)
+
+
+def _thread_wait(scene: Scene, actor: Actor) -> Wait | None:
+    is_in_loop = actor.waits_in(_EVENTS, "_run_once") or _polls_natively(actor)
+    if not is_in_loop or _is_blocked(actor):
+        return None
+    if frame := actor.runs_in(_EVENTS, "run_until_complete") or actor.runs_in(_RUNNERS, "run"):
+        main = frame.refs.get("future") or frame.refs.get("task", 0)
+        if awaited := _future_wait(scene, actor, main).blocked_by:
+            return Wait("loop", _RUNS_LOOP, blocked_by=awaited)
+    polled = syscall_wait(scene, actor)
+    if polled and polled.kind == "outside":
+        return polled
+    loop = _loop_of(actor)
+    tasks = [peer for peer in scene.peers(actor) if peer.task and peer.task.loop == loop]
+    return Wait("loop", _RUNS_LOOP, possible_wakers=tasks[:64], is_idle=not tasks)
+
+
+def _task_wait(scene: Scene, actor: Actor, awaited: int, threads: list[Actor]) -> Wait:
+    if blocked := list(filter(_is_blocked, threads)):
+        return turn_wait("the event loop", blocked)
+    if actor.waits_in("asyncio.tasks", "sleep"):
+        return Wait("sleep", "sleeps")
+    if not awaited:
+        return Wait("running", "is ready to run")
+    if frame := actor.waits_in("asyncio.queues", *QUEUE_WAITS):
+        return object_wait(scene, actor, QUEUE_WAITS[frame.name], frame.refs.get("self", 0))
+    if frame := actor.waits_in("asyncio.locks", "acquire", "wait"):
+        key = frame.refs.get("self", 0)
+        return object_wait(scene, actor, actor.shape(key).wait or "event", key)
+    if wait := _stream_wait(scene, actor) or _group_wait(scene, actor):
+        return wait
+    wait = _future_wait(scene, actor, awaited)
+    return wait if wait.blocked_by else _protocol_wait(scene, actor, threads) or wait
+
+
+def _stream_wait(scene: Scene, actor: Actor) -> Wait | None:
     if frame := actor.waits_in("asyncio.subprocess", "wait"):
-        pid = actor.obj(frame.refs.get("self", 0)).values.get("pid", 0)
-        return kernel.child_wait(scene, actor, pid)
+        return child_wait(scene, actor, actor.obj(frame.refs.get("self", 0)).values.get("pid", 0))
     if frame := actor.waits_in("asyncio.streams", "_wait_for_data", "drain"):
         key = frame.refs.get("self", 0)
         fd = descriptor_in(actor, actor.obj(key).link("transport"))
-        return kernel.descriptor_wait(
-            scene, actor, fd, frame.name == "drain", scene.name(actor, key)
-        )
-    if actor.waits_in(EVENTS, "serve_forever"):
-        return Wait("outside", "serves clients", name="a client", idle=True)
-    sockets = ("sock_recv", "sock_recv_into", "sock_sendall", "sock_accept", "sock_connect")
-    if frame := actor.waits_in("asyncio.selector_events", *sockets):
+        name = quoted_name(scene, actor, key)
+        return descriptor_wait(scene, actor, fd, frame.name == "drain", name)
+    if actor.waits_in(_EVENTS, "serve_forever"):
+        return listener_wait()
+    if frame := actor.waits_in("asyncio.selector_events", *_SOCKET_CALLS):
         fd = actor.obj(frame.refs.get("sock", 0)).values.get("fd", -1)
-        return kernel.descriptor_wait(scene, actor, fd, frame.name == "sock_sendall")
+        return descriptor_wait(scene, actor, fd, frame.name == "sock_sendall")
     return None
 
 
-def _group(scene: Scene, actor: Actor) -> Wait | None:
+def _group_wait(scene: Scene, actor: Actor) -> Wait | None:
     """`wait`, `wait_for` and task groups await a bare future that their members complete."""
     if frame := actor.waits_in("asyncio.taskgroups", "__aexit__", "_aexit"):
         keys = actor.obj(frame.refs.get("self", 0)).links.get("tasks", [])
@@ -127,63 +113,58 @@ def _group(scene: Scene, actor: Actor) -> Wait | None:
         return None
     tasks = [task for key in keys for task in scene.find(actor.process, "task", key)]
     if not tasks and (inner := actor.frames[0].refs.get("fut")):
-        return _future(scene, actor, inner)
-    return join([task for task in dict.fromkeys(tasks) if task is not actor])
+        return _future_wait(scene, actor, inner)
+    return join_wait([task for task in dict.fromkeys(tasks) if task is not actor])
 
 
-def _future(scene: Scene, actor: Actor, key: int) -> Wait:
+def _future_wait(scene: Scene, actor: Actor, key: int) -> Wait:
     members = [key]
-    for member in members:  # grows: a gather's children, and the futures that each is tied to
+    for member in members:  # The list grows by a gather's children, and by futures that are tied.
         links = actor.obj(member).links
-        if not scene.find(actor.process, "task", member) and len(members) < 5000:
+        if not scene.find(actor.process, "task", member) and len(members) < _MOST_MEMBERS:
             members += set(links.get("children", []) + links.get("tied", [])) - set(members)
-    tasks = [t for member in members for t in scene.find(actor.process, "task", member)]
-    threaded = [m for m in members if actor.obj(m).type.startswith("concurrent")]
-    wait = scene.wait(actor, "future", key)
-    if threaded:
-        wait = futures.attach_runners(scene, actor, wait, threaded)
-        wait.on += [task for task in tasks if task is not actor]
+    tasks = [task for member in members for task in scene.find(actor.process, "task", member)]
+    wait = object_wait(scene, actor, "future", key)
+    if in_threads := [m for m in members if actor.obj(m).type.startswith("concurrent")]:
+        futures.add_runners(scene, actor, wait, in_threads)
+        wait.blocked_by += [task for task in tasks if task is not actor]
         return wait
-    if joined := join(tasks):
-        return joined
-    return _reply(scene, actor) or wait
+    return join_wait(tasks) or wait
 
 
-def _reply(scene: Scene, actor: Actor) -> Wait | None:
+def _protocol_wait(scene: Scene, actor: Actor, threads: list[Actor]) -> Wait | None:
     """A client library awaits a future that its protocol completes when data comes."""
-    if not actor.task or not actor.caller or not package(actor.caller):
+    fd = descriptor_in(actor, *referred_to(actor.library_frames))
+    if not actor.called_package or fd not in actor.process.descriptors:
         return None
-    ends = actor.process.descriptors
-    calls = [t.syscall for t in _loop_threads(scene, actor.process, actor.task.loop) if t.syscall]
-    polled = [fd for call in calls for fd in call.fds if fd in ends and ends[fd].kind == "network"]
-    own = descriptor_in(actor, *(key for frame in actor.below for key in frame.refs.values()))
-    fd = own if own in ends else min(polled, key=lambda fd: ends[fd].accepted, default=-1)
-    is_full = fd == own and any(fd in call.write_fds for call in calls)
-    return kernel.descriptor_wait(scene, actor, fd, is_full) if fd >= 0 else None
+    is_full = any(thread.syscall and fd in thread.syscall.write_fds for thread in threads)
+    return descriptor_wait(scene, actor, fd, is_full)
 
 
 class Asyncio(Library):
     name = "asyncio"
-    modules = machinery = varies = ("asyncio",)
-    shows_progress = ("asyncio.streams",)
-    spins = True
-    pauses = (("asyncio.tasks", "sleep"),)
-    runners = ((EVENTS, "run_until_complete", "future"),)
-    default_handlers = (("asyncio.runners", "_on_sigint"),)
-    powers = {
-        f"{EVENTS}.stop": "exit",
-        "asyncio.tasks.all_tasks": "exit",  # Whoever lists the tasks can cancel any of them.
-        "_asyncio.all_tasks": "exit",
+    modules = ("asyncio",)
+    traits = {
+        "machinery": modules,
+        "varies": modules,
+        "spins": modules,
+        "shows progress": ("asyncio.streams",),
+        "pauses": ("asyncio.tasks.sleep",),
+        "default handler": ("asyncio.runners._on_sigint",),
+        # Whoever lists the tasks can cancel any of them.
+        "exit": (f"{_EVENTS}.stop", "asyncio.tasks.all_tasks", "_asyncio.all_tasks"),
     }
     shapes = {
         "_asyncio.Task": Shape(future=True, member=True, sealed=True, quiet="done cancelled"),
         "_asyncio.Future": Shape("_children", future=True, member=True, quiet="done cancelled"),
-        f"{EVENTS}.BaseEventLoop": Shape("_thread_id", quiet="time is_running is_closed"),
-        "asyncio.locks.Lock": Shape("_locked", held=True, sealed=True, quiet="locked"),
+        f"{_EVENTS}.BaseEventLoop": Shape("_thread_id", quiet="time is_running is_closed"),
+        "asyncio.locks.Lock": Shape("_locked", held=True, wait="lock", sealed=True, quiet="locked"),
         "asyncio.locks.Event": Shape("_value", quiet="is_set wait clear"),
-        "asyncio.locks.Condition": Shape("_lock"),
-        "asyncio.locks.Semaphore": Shape("_value", held=True, quiet="locked"),
-        "asyncio.locks.Barrier": Shape("_parties", quiet="parties n_waiting broken"),
+        "asyncio.locks.Condition": Shape("_lock", wait="condition"),
+        "asyncio.locks.Semaphore": Shape("_value", held=True, wait="semaphore", quiet="locked"),
+        "asyncio.locks.Barrier": Shape(
+            "_parties", wait="barrier", quiet="parties n_waiting broken"
+        ),
         "asyncio.queues.Queue": Shape(
             "_maxsize _unfinished_tasks", queue=True, quiet="qsize empty full join maxsize"
         ),
@@ -197,35 +178,33 @@ class Asyncio(Library):
         "asyncio.protocols.BaseProtocol": Shape("transport _transport", plain=True),
         "uvloop.Loop": Shape(),
     }
-
-    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        if actor.task is None:
-            return _thread(scene, actor)
-        if actor.task.runtime:
-            return None
-        wait = _task(scene, actor)
-        wait.turn = _loop_threads(scene, actor.process, actor.task.loop)
-        return wait
-
-    def signal_callbacks(self, heap: Heap) -> list[int]:
-        return [
-            heap.attribute(heap.main_variable(EVENTS, "run_forever", "self"), "_signal_handlers")
-        ]
-
-    def marks(self, actor: Actor) -> Iterable[Mark]:
-        return ["exiting"] if actor.runs_in("asyncio.runners", "_cancel_all_tasks", "close") else []
-
-    def host(self, actor: Actor) -> Host | None:
-        fix = (
+    cures = {
+        "callback-deadlock": (
             "Never block on the loop's thread: `await` the work, or schedule it with create_task "
             "and return. Run blocking code with asyncio.to_thread."
         )
-        return Host(RUNTIME, fix, _loop_of(actor)) if _is_blocked_loop(actor) else None
+    }
+
+    def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
+        if actor.runs_in(_RUNNERS, "_cancel_all_tasks", "close"):
+            yield "exiting"
+        if _is_in_callback(actor):
+            yield from ("in callback", "blocks loop")
+
+    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
+        if actor.task is None:
+            return _thread_wait(scene, actor)
+        if actor.task.runtime:
+            return None
+        threads = _loop_threads(scene, actor.process.pid, actor.task.loop)
+        wait = _task_wait(scene, actor, actor.task.awaits, threads)
+        wait.loop_thread = threads
+        return wait
 
     def fix(self, actor: Actor, kind: Kind) -> str:
-        if kind == "self-deadlock" and actor.task:
+        if kind == "self-deadlock" and actor.task and actor.exact_wait.kind == "lock":
             return "asyncio's locks are not re-entrant: call a helper that expects the lock held."
-        if kind == "self-deadlock" and any(holder.task for holder in actor.wait.on):
+        if kind == "self-deadlock" and actor.thread and any(a.task for a in actor.wait.blocked_by):
             return (
                 "Use asyncio.Lock with `async with`, or do not `await` while a threading lock is "
                 "held."
@@ -235,4 +214,4 @@ class Asyncio(Library):
                 "Let the task end when it is cancelled: re-raise CancelledError, and await "
                 "nothing unbounded while it cleans up."
             )
-        return ""
+        return self.cures.get(kind, "") if "blocks loop" in actor.marks else ""

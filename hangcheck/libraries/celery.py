@@ -10,7 +10,7 @@ _TRACE, _THREADS = "celery.app.trace", "concurrent.futures.thread"
 class Celery(Farm):
     name = "Celery"
     modules = ("celery", "billiard")
-    pollers = (("celery", "wait_for_pending"), ("celery", "join"), ("celery", "join_native"))
+    traits = {"polls": ("celery.wait_for_pending", "celery.join", "celery.join_native")}
     awaits = (("celery.result", "get join join_native"),)
     workers = (("billiard.pool", "workloop"), (_TRACE, "trace_task"))
     jobs = ((_TRACE, "trace_task"),)
@@ -25,7 +25,5 @@ class Celery(Farm):
     def can_grow(self, scene: Scene, crew: list[Actor]) -> bool:
         """With the thread pool, a spare worker has no frame of Celery's."""
         pids = {worker.process.pid for worker in crew if worker.runs_in(_THREADS, "_worker")}
-        threads = (
-            a for pid in pids for a in scene.running(scene.processes[pid], _THREADS, "_worker")
-        )
-        return any(thread.wait.idle for thread in threads)
+        pools = (scene.running(scene.processes[pid], _THREADS, "_worker") for pid in pids)
+        return any(thread.wait.is_idle for pool in pools for thread in pool)

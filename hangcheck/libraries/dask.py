@@ -1,20 +1,21 @@
 """Dask's distributed scheduler: each worker runs tasks on a bounded pool of threads."""
 
+from hangcheck.model.snapshot import Obj
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.farms import Farm
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Shape
+from hangcheck.scene.shapes import Shape
 
 _POOL = "distributed.threadpoolexecutor"
 
 
-def _executor(worker: Actor) -> int:
-    frame = worker.called_from(_POOL, "_worker")
-    return frame.refs.get("executor", 0) if frame else 0
+def _executor(worker: Actor) -> Obj:
+    frame = worker.runs_in(_POOL, "_worker")
+    return worker.obj(frame.refs.get("executor", 0) if frame else 0)
 
 
 def _has_seceded(worker: Actor) -> bool:
-    threads = worker.obj(_executor(worker)).links.get("threads")
+    threads = _executor(worker).links.get("threads")
     idents = {worker.obj(key).values.get("ident") for key in threads or ()}
     return bool(threads and worker.thread and worker.thread.ident not in idents)
 
@@ -38,18 +39,15 @@ class Dask(Farm):
     }
 
     def crew(self, scene: Scene, actor: Actor) -> list[Actor]:
-        """A worker's other pools, for actors and for serialising, take no tasks."""
+        """A worker has another pool for Dask's actors, which takes no tasks."""
         crew = super().crew(scene, actor)
-        named = [each for each in crew if "Actor" not in each.party.name]
-        return [each for each in named if not _has_seceded(each)]
+        return [each for each in crew if "Actor" not in each.name and not _has_seceded(each)]
 
     def can_grow(self, scene: Scene, crew: list[Actor]) -> bool:
-        pools = [each.obj(_executor(each)) for each in crew]
+        pools = map(_executor, crew)
         if any(len(p.links.get("threads", ())) < p.values.get("max_workers", 0) for p in pools):
             return True
         # A worker that has had no task yet has no thread for one.
         pids = {each.process.pid for each in crew}
-        workers = (
-            a for a in scene.actors if a.called_from("distributed.worker", "handle_scheduler")
-        )
+        workers = (a for a in scene.actors if a.runs_in("distributed.worker", "handle_scheduler"))
         return any(worker.process.pid not in pids for worker in workers)

@@ -1,23 +1,23 @@
 """eventlet: its green threads, and their semaphores, queues, events and pools."""
 
 from hangcheck.scene.calls import Call
-from hangcheck.scene.library import Shape
 from hangcheck.scene.schedulers import Scheduler
+from hangcheck.scene.shapes import Shape
 
 _READS = ("_recv_loop", "accept")
 
 
 class Eventlet(Scheduler):
     name = "eventlet"
-    modules = machinery = varies = ("eventlet",)
+    modules = ("eventlet",)
+    traits = {"machinery": modules, "varies": modules, "pauses": ("eventlet.greenthread.sleep",)}
     hub = "eventlet.hubs"
     loop = "eventlet's hub"
     unblock = (
         "Call eventlet.monkey_patch() before any other import, or use eventlet's own locks and "
         "queues: this one blocks every green thread."
     )
-    schedulers = (("eventlet.hubs.hub", "run"),)
-    pauses = (("eventlet.greenthread", "sleep"),)
+    loop_frame = ("eventlet.hubs.hub", "run")
     calls = {
         ("eventlet.greenthread", "sleep"): Call("sleep"),
         ("eventlet.greenthread", "wait"): Call("join"),
@@ -29,7 +29,7 @@ class Eventlet(Scheduler):
         ("eventlet.queue", "get"): Call("get"),
         ("eventlet.queue", "put"): Call("put"),
         ("eventlet.queue", "join"): Call("drain"),
-        ("eventlet.pools", "get"): Call("get", name="an item of a pool", borrowed=True),
+        ("eventlet.pools", "get"): Call("stock", name="a pool"),
         **{("eventlet.greenio", name): Call("read") for name in _READS},
         ("eventlet.greenio", "_send_loop"): Call("write"),
     }

@@ -3,30 +3,36 @@
 import posixpath
 
 from hangcheck.model.snapshot import Obj
-from hangcheck.scene.actors import Actor, Wait
-from hangcheck.scene.file_locks import file_lock_wait
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.holders import polled_file_lock
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Heap, Library, Shape
-from hangcheck.scene.locks import held_wait
+from hangcheck.scene.library import Library
+from hangcheck.scene.objects import object_wait
+from hangcheck.scene.shapes import Heap, Shape
+from hangcheck.scene.waits import Wait, outside_wait
 
 _PREFIX = "file "
 
 
-def _path(heap: Heap, lock: int) -> str:
+def _read_path(heap: Heap, lock: int, obj: Obj) -> None:
     """A thread-local context keeps the arguments that it was made with, for each new thread."""
     context = heap.attribute(lock, "_context")
     places = [heap.attribute(lock, "_lock_file"), heap.attribute(context, "lock_file")]
     places += (heap.entry(each, "lock_file") for each in heap.contents(context))
-    return next(filter(None, map(heap.text, places)), "")
+    if path := next(filter(None, map(heap.text, places)), ""):
+        obj.shared = _PREFIX + posixpath.normpath(path)
 
 
 class Filelock(Library):
     name = "filelock"
     modules = ("filelock",)
-    pollers = (("filelock", "acquire"),)
+    traits = {
+        "polls": ("filelock.acquire",),
+        "lock file": ("filelock", "fasteners", "portalocker", "lockfile"),
+    }
     shapes = {
-        "filelock.BaseFileLock": Shape(held=True),
-        "filelock.SoftFileLock": Shape(held=True),
+        "filelock.BaseFileLock": Shape(held=True, read=_read_path),
+        "filelock.SoftFileLock": Shape(held=True, read=_read_path),
         "filelock.AcquireReturnProxy": Shape("lock"),
     }
     cures = {
@@ -40,23 +46,18 @@ class Filelock(Library):
         ),
     }
 
-    def read(self, heap: Heap, address: int, obj: Obj) -> None:
-        if obj.type.endswith("FileLock") and (path := _path(heap, address)):
-            obj.shared = _PREFIX + posixpath.normpath(path)
-
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        frame = actor.inside("filelock", "acquire")
+        frame = actor.calls_into("filelock", "acquire")
         if frame is None or not (actor.wait.kind == "sleep" or actor.polls):
             return None
         lock = actor.obj(key := frame.refs.get("self", 0))
-        file = lock.shared.removeprefix(_PREFIX).rpartition("/")[2]
-        name = f"the lock on {file or 'a file'}"
-        wait = held_wait(scene, actor, "lock", key, name)
-        wait.text = f"polls for {name}"
-        if wait.on or lock.type == "filelock.SoftFileLock":
+        file = posixpath.basename(lock.shared.removeprefix(_PREFIX))
+        wait = object_wait(scene, actor, "lock", key, f"the lock on {file or 'a file'}")
+        wait.text = f"polls for {wait.resource.name}"
+        if wait.blocked_by or lock.type == "filelock.SoftFileLock":
             return wait
         # The kernel releases a dead holder's lock, so someone has it.
-        locked = (path for p in scene.snapshot.processes for path in p.locked.values())
-        if path := next((path for path in locked if path.rpartition("/")[2] == file), ""):
-            return file_lock_wait(scene, path, lambda *_: False)
-        return Wait("outside", f"{wait.text}, whose holder was not found", outside="file")
+        locked = (path for process in scene.snapshot.processes for path in process.locked.values())
+        if path := next((path for path in locked if posixpath.basename(path) == file), ""):
+            return polled_file_lock(scene, path, lambda *_: False)
+        return outside_wait(f"{wait.text}, whose holder was not found", "file")

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Library, Mark, Shape
+from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait
 
-_STARTS = ("<module>", "_run_module_as_main", "_bootstrap", "_launch")
+_COMPUTES_ONLY = """
+    ast bisect copy copyreg decimal _pydecimal difflib fractions heapq json pprint random re regex
+    sre_compile sre_parse textwrap tokenize
+"""
 # Starting a program counts as a signal, since that program may be `kill`.
 _SIGNAL = """
     posix.kill posix.killpg posix.system posix.posix_spawn posix.posix_spawnp
@@ -40,47 +45,31 @@ _OPAQUE = """
 class Interpreter(Library):
     name = "Python"
     modules = ("time", "weakref", "contextlib")
-    machinery = ("contextlib",)
-    registries = ("sys.modules",)
-    default_handlers = (("_signal", "default_int_handler"),)
+    traits = {
+        "machinery": ("contextlib",),
+        "registry": ("sys.modules",),
+        "default handler": ("_signal.default_int_handler",),
+        "computes only": _COMPUTES_ONLY.split(),
+        "signal": _SIGNAL.split(),
+        "exit": _EXIT.split(),
+        "descriptors": _DESCRIPTORS.split(),
+        "files": _FILES.split(),
+        "lookup": _LOOKUP.split(),
+        "finder": _FINDERS.split(),
+        "computed": _COMPUTED.split(),
+        "opaque": _OPAQUE.split(),
+    }
     shapes = {
         "_io._IOBase": Shape(),
         "lazy_import": Shape(sealed=True),
         "hangcheck.Guard": Shape(sealed=True),
     }
-    powers = {
-        **dict.fromkeys(_SIGNAL.split(), "signal"),
-        **dict.fromkeys(_EXIT.split(), "exit"),
-        **dict.fromkeys(_DESCRIPTORS.split(), "descriptors"),
-        **dict.fromkeys(_FILES.split(), "files"),
-        **dict.fromkeys(_LOOKUP.split(), "lookup"),
-        **dict.fromkeys(_FINDERS.split(), "finder"),
-        **dict.fromkeys(_COMPUTED.split(), "computed"),
-        **dict.fromkeys(_OPAQUE.split(), "opaque"),
-    }
 
-    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        """For a thread that has just woken, so that the kernel does not show its sleep."""
-        awake = actor.thread and (actor.thread.wants_gil or not actor.syscall)
-        sleeps = actor.frames and "time.sleep" in actor.frames[0].calls
-        return Wait("sleep", "sleeps") if awake and sleeps else None
-
-    def marks(self, actor: Actor) -> Iterable[Mark]:
+    def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
         return ["exiting"] if actor.runs_in("weakref", "_exitfunc") else []
 
-
-def is_exiting(actor: Actor) -> bool:
-    """Whether a main thread has finished the program's code, and is on its way out."""
-    if not actor.is_main or not actor.frames:
-        return False
-    if "exiting" in actor.marks:
-        return True
-    # An atexit handler or a finaliser has no module's frame beneath it. A dump may just be cut.
-    outermost = actor.frames[-1]
-    if actor.runtime and actor.runtime.hub:  # A greenlet's stack starts at its own function.
-        return False
-    if not outermost.user and any(library.switches_stacks for library in actor.libraries):
-        return False
-    live = actor.thread is not None and actor.thread.state != "unknown"
-    embedded = not any("python" in word or word.endswith(".py") for word in actor.process.argv[:2])
-    return live and not embedded and outermost.name not in _STARTS and outermost.line > 0
+    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
+        """The kernel no longer shows the sleep of a thread that has just woken."""
+        is_awake = actor.thread and (actor.thread.wants_gil or not actor.syscall)
+        sleeps = actor.frames and "time.sleep" in actor.frames[0].calls
+        return Wait("sleep", "sleeps") if is_awake and sleeps else None

@@ -2,9 +2,10 @@
 
 import re
 
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library
+from hangcheck.scene.waits import Resource, Wait, collective_wait
 
 _BLOCKING = re.compile(
     r"mpi4py\.MPI\.\w+\.(barrier|bcast|(?:all)?reduce|(?:all)?gatherv?|scatterv?|alltoall[vw]?"
@@ -20,22 +21,28 @@ class Mpi(Library):
     name = "MPI"
     modules = ("mpi4py",)
     native = "/libmpi.so"
-    spins = has_threads = True
+    threads = "a thread of MPI"
+    traits = {
+        "spins": modules,
+        "collective symbol": (r"^P?MPI_(?!Init|Final|Comm_(?:rank|size))", "^ompi_coll"),
+    }
 
     def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        thread = actor.thread
-        if thread is None or self.name not in actor.process.libraries:
+        if actor.thread is None or self.name not in actor.process.libraries:
             return None
         if not actor.frames:
-            if thread.main and actor.process.python:
-                text = "has finished, and waits for the other ranks"
-                return Wait("native", text, runtime=self.name, spins=True)
-            return None
+            text = "has finished, and waits for the other ranks"
+            is_finalising = actor.is_main and actor.process.python
+            return (
+                Wait("native", text, Resource(owner=self.name), spins=True)
+                if is_finalising
+                else None
+            )
         calls = [p.match(call) for call in actor.frames[0].calls for p in (_BLOCKING, _CHAINED)]
-        calls += map(_NATIVE.match, thread.native)
+        calls += map(_NATIVE.match, actor.native_frames)
         name = next((found[1] for found in calls if found), "")
-        if not name or (thread.syscall and thread.syscall.call in ("read", "write")):
+        if not name or (actor.syscall and actor.syscall.call in ("read", "write")):
             return None
-        wait = Wait("collective", f"waits in {name}", name=name, runtime=self.name, spins=True)
-        wait.paired = name.lower() in ("send", "ssend", "recv")
+        wait = collective_wait(name, self.name, name.lower() in ("send", "ssend", "recv"))
+        wait.spins = True
         return wait

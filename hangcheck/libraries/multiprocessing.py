@@ -3,197 +3,168 @@
 import itertools
 from collections.abc import Iterator
 
-from hangcheck.libraries.threading import QUEUE, awaits_mutex, barrier_wait
+from hangcheck.libraries.threading import QUEUE_WAITS, barrier_wait, is_entering_primitive
 from hangcheck.model.diagnosis import Kind
-from hangcheck.model.snapshot import Frame, System
-from hangcheck.scene.actors import Actor, Wait, WaitKind
-from hangcheck.scene.index import Scene
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.holders import holders_of
+from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.kernel import child_wait
-from hangcheck.scene.library import ELSEWHERE, Heap, Host, Library, Mark, Remedy, Shape, larger_pool
-from hangcheck.scene.locks import held_wait
+from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.naming import quoted_name
+from hangcheck.scene.objects import object_wait
+from hangcheck.scene.remedies import Remedy, larger_pool
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Missing, Resource, Wait, WaitKind, idle_wait
 
-POOL, QUEUES, SYNC = (f"multiprocessing.{name}" for name in ("pool", "queues", "synchronize"))
-CONNECTION, MANAGERS = "multiprocessing.connection", "multiprocessing.managers"
-_HANDLERS = ("_handle_workers", "_handle_tasks", "_handle_results")
+_POOL, _QUEUES, _SYNC = (f"multiprocessing.{name}" for name in ("pool", "queues", "synchronize"))
+_CONNECTION, _MANAGERS = "multiprocessing.connection", "multiprocessing.managers"
+_TRACKERS = ("multiprocessing.resource_tracker", "multiprocessing.semaphore_tracker")
+_POOL_THREADS = ("_handle_workers", "_handle_tasks", "_handle_results")
 _PROXIED: dict[str, WaitKind] = {
-    **QUEUE,
+    **QUEUE_WAITS,
     "wait": "event",
     "acquire": "lock",
     "__enter__": "lock",
 }
-_PROXY_WAITS: dict[str, WaitKind] = {"BarrierProxy": "barrier", "ConditionProxy": "condition"}
 
 
 def _is_fork_server(actor: Actor) -> bool:
     """The fork server listens in a private folder, for its own program's requests alone."""
-    serves = actor.waits_in("multiprocessing.forkserver", "main")
-    return bool(serves and actor.frames[0].module == "selectors" and actor.tail[1] is serves)
+    main = actor.waits_in("multiprocessing.forkserver", "main")
+    return bool(main and actor.frames[0].module == "selectors" and actor.frames[1] is main)
 
 
 def _is_helper(actor: Actor) -> bool:
     top = next(iter(actor.frames), None)
-    trackers = ("multiprocessing.resource_tracker", "multiprocessing.semaphore_tracker")
-    return bool(top and top.module in trackers and top.name == "main") or _is_fork_server(actor)
+    return bool(top and top.module in _TRACKERS and top.name == "main") or _is_fork_server(actor)
 
 
 def _supervises(actor: Actor) -> bool:
-    """A pool's thread that only replaces workers. It spins for as long as a result lies unread."""
-    return bool(actor.runs_in(POOL, "_handle_workers")) and not actor.own
+    """A pool has a thread that only replaces workers. It spins while a result lies unread."""
+    return bool(actor.runs_in(_POOL, "_handle_workers")) and not actor.user_frame
 
 
 def _is_idle(actor: Actor) -> bool:
     if _is_helper(actor) or _supervises(actor):
         return True
-    if actor.waits_in(QUEUES, "_feed"):
+    if actor.waits_in(_QUEUES, "_feed"):
         return actor.frames[0].module == "threading"
-    if actor.waits_in(POOL, *_HANDLERS):
-        sending = actor.waits_in("multiprocessing.connection", "send")
-        return not sending and not actor.waits_in(POOL, "_set", "_guarded_task_generation")
-    worker = actor.waits_in(POOL, "worker")
+    if actor.waits_in(_POOL, *_POOL_THREADS):
+        is_sending = actor.waits_in(_CONNECTION, "send")
+        return not is_sending and not actor.waits_in(_POOL, "_set", "_guarded_task_generation")
+    worker = actor.waits_in(_POOL, "worker")
     if worker is None:
         return False
-    inner = actor.tail[: actor.tail.index(worker)]
-    if inner:
-        return inner[-1].name == "get" and inner[-1].module != POOL
+    if inner := actor.frames[: actor.frames.index(worker)]:
+        return inner[-1].name == "get" and inner[-1].module != _POOL
     if actor.thread and actor.thread.logged and actor.is_main:
         return False  # A process awaits work in frames of its own, so this is a native task.
     return "func(" not in worker.source  # A thread pool's queue, like a task, may have no frame.
 
 
-def _pool_parties(scene: Scene, actor: Actor, pool: int) -> tuple[list[Actor], list[Actor]]:
-    """The pool's workers and handler threads that are not idle, and all its workers."""
-    process, members = actor.process, actor.obj(pool).links.get("pool", [])
-    key = (process.pid, "pool", pool)
-    if key not in scene.memo:
-        pids = [actor.obj(actor.obj(m).link("popen")).values.get("pid", 0) for m in members]
-        idents = [actor.obj(m).values.get("ident", 0) for m in members]
-        workers = [w for w in scene.mains(*pids) if w.process is not process]
-        workers += [w for ident in idents for w in scene.find(process, "ident", ident)]
-        if not members:
-            workers = [w for p in scene.family(process) for w in scene.running(p, POOL, "worker")]
-        scene.memo[key] = workers
-    workers = scene.memo[key]
-    busy = [a for a in workers + scene.running(process, POOL, *_HANDLERS) if not _is_idle(a)]
-    return busy, workers
+@per_scene
+def _pool_workers(scene: Scene, pid: int, pool: int) -> list[Actor]:
+    process, (main,) = scene.processes[pid], scene.mains(pid)
+    members = list(map(main.obj, main.obj(pool).links.get("pool", [])))
+    if not members:
+        return [w for each in scene.family(process) for w in scene.running(each, _POOL, "worker")]
+    pids = [main.obj(member.link("popen")).values.get("pid", 0) for member in members]
+    idents = [member.values.get("ident", 0) for member in members]
+    workers = [worker for worker in scene.mains(*pids) if worker.process is not process]
+    return workers + [worker for ident in idents for worker in scene.find(process, "ident", ident)]
 
 
-def _pool(scene: Scene, actor: Actor) -> Wait | None:
-    frame = actor.waits_in(POOL, "get", "wait", "next", "__next__", "join", "_terminate_pool")
+def _pool_wait(scene: Scene, actor: Actor) -> Wait | None:
+    frame = actor.waits_in(_POOL, "get", "wait", "next", "__next__", "join", "_terminate_pool")
     if frame is None:
         return None
     key = frame.refs.get("self", 0)
     pool = key if frame.name == "join" else actor.obj(key).link("pool")
-    busy, workers = _pool_parties(scene, actor, pool)
-    name = f"the pool {scene.name(actor, pool)}".strip()
-    text = (
-        f"waits for {name} to finish"
-        if frame.name in ("join", "_terminate_pool")
-        else f"waits for a result from {name}"
-    )
-    full = bool(busy) and not any(map(_is_idle, workers))
-    return Wait("result", text, busy, key=pool, name=name, shared=True, slot=full, pool=workers)
-
-
-def _awaited_lock(actor: Actor) -> int:
-    lock = actor.thread.lock if actor.thread else 0
-    return lock if actor.obj(lock).type == "_multiprocessing.SemLock" else 0
-
-
-def _synchronised(scene: Scene, actor: Actor) -> Wait | None:
-    lock, top = _awaited_lock(actor), next(iter(actor.frames), None)
-    queue = actor.waits_in(QUEUES, *QUEUE)
-    is_mutex = actor.obj(lock).values.get("most") == 1
-    if lock and is_mutex and top and not (queue and queue.name == "put" and top is queue):
-        inside = (
-            f"a lock inside {scene.name(actor, queue.refs.get('self', 0)) or 'a queue'}"
-            if queue
-            else ""
-        )
-        wait = held_wait(scene, actor, "lock", lock, inside)
-        # Behind another reader of the same queue, it waits for an item just as that one does.
-        if not (queue and queue.name == "get" and wait.on):
-            return wait
-    if queue and not actor.waits_in("multiprocessing.connection", "_send"):
-        wait = scene.wait(actor, QUEUE[queue.name], queue.refs.get("self", 0))
-    elif barrier := barrier_wait(scene, actor):
-        wait = barrier
-    elif waits := [f for f in actor.tail if f.module == SYNC and f.name in ("wait", "notify")]:
-        kind: WaitKind = "event" if len(waits) > 1 else "condition"
-        wait = scene.wait(actor, kind, waits[-1].refs.get("self", 0))
-    elif lock:
-        wait = held_wait(scene, actor, "semaphore", lock)
-    else:
-        return None
-    wait.shared = True
+    name = f"the pool {quoted_name(scene, actor, pool)}".strip()
+    is_closing = frame.name in ("join", "_terminate_pool")
+    text = f"waits for {name} to finish" if is_closing else f"waits for a result from {name}"
+    workers = _pool_workers(scene, actor.process.pid, pool)
+    threads = scene.running(actor.process, _POOL, *_POOL_THREADS)
+    busy = [each for each in workers + threads if not _is_idle(each)]
+    wait = Wait("result", text, Resource(name, pool, is_shared=True), busy)
+    if busy and not any(map(_is_idle, workers)):
+        wait.relation = "slot"
+    elif workers and not busy:
+        wait.missing = Missing("lost job", "a task that no worker has")
     return wait
 
 
-def _proxied(scene: Scene, actor: Actor) -> Wait | None:
-    call = actor.waits_in("multiprocessing.managers", "_callmethod")
+def _awaited_semaphore(actor: Actor) -> int:
+    """All of this library's locks are semaphores in shared memory."""
+    key = actor.thread.lock if actor.thread else 0
+    return key if actor.obj(key).type == "_multiprocessing.SemLock" else 0
+
+
+def _mutex_wait(scene: Scene, actor: Actor, lock: int) -> Wait | None:
+    """None if the wait for this lock only stands for one for a queue's item, or for room."""
+    queue = actor.waits_in(_QUEUES, *QUEUE_WAITS)
+    if queue is None:
+        return object_wait(scene, actor, "lock", lock)
+    if queue.name == "put" and queue is actor.frames[0]:  # The queue's size is 1.
+        return None
+    name = quoted_name(scene, actor, queue.refs.get("self", 0)) or "a queue"
+    wait = object_wait(scene, actor, "lock", lock, f"a lock inside {name}")
+    # Behind another reader of the same queue, it waits for an item just as that one does.
+    return None if queue.name == "get" and wait.blocked_by else wait
+
+
+def _primitive_wait(scene: Scene, actor: Actor) -> Wait | None:
+    lock = _awaited_semaphore(actor)
+    is_mutex = actor.frames and actor.obj(lock).values.get("most") == 1
+    if is_mutex and (wait := _mutex_wait(scene, actor, lock)):
+        return wait
+    queue = actor.waits_in(_QUEUES, *QUEUE_WAITS)
+    if queue and not actor.waits_in(_CONNECTION, "_send"):
+        return object_wait(scene, actor, QUEUE_WAITS[queue.name], queue.refs.get("self", 0))
+    if barrier := barrier_wait(scene, actor):
+        return barrier
+    frames = actor.waiting_frames
+    if waits := [f for f in frames if f.module == _SYNC and f.name in ("wait", "notify")]:
+        kind: WaitKind = "event" if len(waits) > 1 else "condition"
+        return object_wait(scene, actor, kind, waits[-1].refs.get("self", 0))
+    return object_wait(scene, actor, "semaphore", lock) if lock else None
+
+
+def _proxy_wait(scene: Scene, actor: Actor) -> Wait | None:
+    call = actor.waits_in(_MANAGERS, "_callmethod")
     outer = actor.frames[actor.frames.index(call) + 1 :] if call else []
     if not outer or outer[0].name not in _PROXIED:
         return None
-    key = outer[0].refs.get("self", 0)
-    kind = _PROXIED[outer[0].name]
-    if kind == "event":
-        kind = _PROXY_WAITS.get(actor.obj(key).type.rpartition(".")[2], kind)
-    wait = held_wait(scene, actor, kind, key) if kind == "lock" else scene.wait(actor, kind, key)
-    wait.text, wait.shared = f"{wait.text}, kept by a manager", True
+    key, kind = outer[0].refs.get("self", 0), _PROXIED[outer[0].name]
+    if kind == "event":  # Barriers and conditions have a `wait` too.
+        kind = actor.shape(key).wait or kind
+    wait = object_wait(scene, actor, kind, key)
+    wait.text += ", kept by a manager"
     return wait
 
 
-def awaits_work(scene: Scene, actor: Actor) -> Wait:
-    lock = _awaited_lock(actor)
-    if lock and not scene.holders(actor.process, lock):  # Its holder died with it.
-        return held_wait(scene, actor, "lock", lock, "the lock of the pool's task queue")
-    return Wait("get", "waits for work", idle=True)
+def worker_wait(scene: Scene, actor: Actor) -> Wait:
+    """The wait of a pool's worker with no task."""
+    lock = _awaited_semaphore(actor)
+    if lock and not holders_of(scene, actor.process, lock):  # The last reader died holding it.
+        return object_wait(scene, actor, "lock", lock, "the lock of the pool's task queue")
+    return idle_wait()
 
 
-def _by_frames(scene: Scene, actor: Actor) -> Wait | None:
+def _wait_by_frames(scene: Scene, actor: Actor) -> Wait | None:
     """A wait on a connection, where the kernel's view is missing."""
     top = next(iter(actor.frames), None)
     if top is None or actor.syscall:
         return None
-    if top.module == CONNECTION and top.name in ("_send", "_send_bytes"):
+    if top.module == _CONNECTION and top.name in ("_send", "_send_bytes"):
         pids = (actor.process.ppid, *itertools.islice(scene.processes, 2))
-        peers = [a for a in scene.mains(*pids) if a.process is not actor.process]
-        return Wait("write", "waits to write to a pipe, which is full", peers[:1], name="a pipe")
-    if top.module != "socket" and actor.waits_in(CONNECTION, "recv", "recv_bytes", "wait"):
-        return Wait("event", "waits for data on a pipe", name="a pipe", shared=True)
+        readers = [main for main in scene.mains(*pids) if main.process is not actor.process]
+        text = "waits to write to a pipe, which is full"
+        return Wait("write", text, Resource("a pipe"), readers[:1], basis="text")
+    if top.module != "socket" and actor.waits_in(_CONNECTION, "recv", "recv_bytes", "wait"):
+        pipe = Resource("a pipe", is_shared=True)
+        return Wait("event", "waits for data on a pipe", pipe, basis="text")
     return None
-
-
-def _wait(scene: Scene, actor: Actor) -> Wait | None:
-    if (not actor.tail and not _awaited_lock(actor)) or awaits_mutex(actor):
-        return None
-    if _is_idle(actor):
-        return awaits_work(scene, actor)
-    if wait := _pool(scene, actor) or _proxied(scene, actor):
-        return wait
-    if frame := actor.waits_in("multiprocessing.process", "join"):
-        popen = actor.obj(actor.obj(frame.refs.get("self", 0)).link("popen"))
-        pid = popen.values.get("pid") or (actor.syscall.pid if actor.syscall else 0)
-        return child_wait(scene, actor, pid)
-    return _synchronised(scene, actor) or _by_frames(scene, actor)
-
-
-def _fix(actor: Actor, kind: Kind) -> str:
-    if kind == "exit-blocked" and actor.runs_in(QUEUES, "_feed"):
-        return (
-            "Drain the queue before exiting, or call its cancel_join_thread() if the rest may "
-            "be lost."
-        )
-    if kind == "pipe-deadlock" and actor.runs_in(QUEUES, "_feed", "put"):
-        return (
-            "Take everything from the queue before join(): a process cannot end until what it "
-            "put has been read."
-        )
-    if kind == "dead-worker" and (actor.wait.kind == "result" or _supervises(actor)):
-        return (
-            "Use concurrent.futures.ProcessPoolExecutor, which raises BrokenProcessPool when "
-            "a worker dies or exits. multiprocessing.Pool replaces the worker and loses its task."
-        )
-    return ""
 
 
 # A spawned child runs the script's top level again, with all that it does. So none is started for
@@ -247,79 +218,104 @@ def _start_method(name: str) -> Remedy:
 
 class Multiprocessing(Library):
     name = "multiprocessing"
-    modules = machinery = ("multiprocessing",)
+    modules = ("multiprocessing",)
     remedies = (
         _start_method("spawn"),
         _start_method("forkserver"),
-        larger_pool(POOL, "Pool", "processes", "Pool(processes=4 * N + 16)"),
+        larger_pool(_POOL, "Pool", "processes", "Pool(processes=4 * N + 16)"),
     )
-    starters = (("multiprocessing.process", "_bootstrap"),)
-    registries = (
-        "multiprocessing.util._afterfork_registry",
-        "multiprocessing.util._finalizer_registry",
-        "multiprocessing.process._current_process",
-        "multiprocessing.process._children",
-        "multiprocessing.process._dangling",
-    )
-    powers = {"multiprocessing.process.active_children": "finder"}
+    traits = {
+        "machinery": modules,
+        "forks": ("multiprocessing.popen_fork._launch",),
+        "starts worker": ("multiprocessing.process._bootstrap",),
+        "starts actor": ("multiprocessing.process._bootstrap",),
+        "finder": ("multiprocessing.process.active_children",),
+        "registry": (
+            "multiprocessing.util._afterfork_registry",
+            "multiprocessing.util._finalizer_registry",
+            "multiprocessing.process._current_process",
+            "multiprocessing.process._children",
+            "multiprocessing.process._dangling",
+        ),
+    }
     shapes = {
         "_multiprocessing.SemLock": Shape(held=True),
-        f"{SYNC}.SemLock": Shape("_semlock"),
-        f"{SYNC}.Condition": Shape("_lock _wait_semaphore"),
-        f"{SYNC}.Event": Shape("_cond"),
-        f"{QUEUES}.Queue": Shape(
+        f"{_SYNC}.SemLock": Shape("_semlock"),
+        f"{_SYNC}.Condition": Shape("_lock _wait_semaphore"),
+        f"{_SYNC}.Event": Shape("_cond"),
+        f"{_QUEUES}.Queue": Shape(
             "_reader _writer _rlock _wlock _sem _thread _maxsize", queue=True, quiet="qsize empty"
         ),
-        f"{QUEUES}.SimpleQueue": Shape("_reader _writer _rlock _wlock", queue=True, quiet="empty"),
-        f"{CONNECTION}._ConnectionBase": Shape(descriptor="_handle"),
+        f"{_QUEUES}.SimpleQueue": Shape("_reader _writer _rlock _wlock", queue=True, quiet="empty"),
+        f"{_CONNECTION}._ConnectionBase": Shape(descriptor="_handle"),
         "multiprocessing.process.BaseProcess": Shape(
             "_popen", member=True, quiet="is_alive join exitcode pid name"
         ),
         "multiprocessing.popen_fork.Popen": Shape("pid returncode"),
-        f"{POOL}.Pool": Shape("_pool _processes"),
-        f"{POOL}.ApplyResult": Shape("_pool", quiet="ready successful"),
-        f"{POOL}.IMapIterator": Shape("_pool"),
-        f"{MANAGERS}.ConditionProxy": Shape(identity="_id"),
-        f"{MANAGERS}.AcquirerProxy": Shape(identity="_id", held=True),
-        f"{MANAGERS}.BarrierProxy": Shape(identity="_id"),
-        f"{MANAGERS}.BaseProxy": Shape(identity="_id"),
+        f"{_POOL}.Pool": Shape("_pool _processes"),
+        f"{_POOL}.ApplyResult": Shape("_pool", quiet="ready successful"),
+        f"{_POOL}.IMapIterator": Shape("_pool"),
+        f"{_MANAGERS}.ConditionProxy": Shape(identity="_id", wait="condition"),
+        f"{_MANAGERS}.AcquirerProxy": Shape(identity="_id", held=True),
+        f"{_MANAGERS}.BarrierProxy": Shape(identity="_id", wait="barrier"),
+        f"{_MANAGERS}.BaseProxy": Shape(identity="_id"),
     }
 
-    def idle(self, scene: Scene, actor: Actor) -> Wait | None:
-        """A manager's threads hold and await locks for its clients, who tell the story."""
-        serves = actor.waits_in(MANAGERS, "serve_client", "serve_forever", "accepter")
-        return Wait("get", "serves a manager's clients", idle=True) if serves else None
-
-    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        return _wait(scene, actor)
-
-    def marks(self, actor: Actor) -> Iterator[Mark]:
+    def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
         if _is_fork_server(actor):
             yield "harmless"
         if _is_helper(actor):
             yield "helper"
         if _supervises(actor):
             yield "supervisor"
-        if actor.runs_in(QUEUES, "_feed") and not actor.own:
+        if actor.runs_in(_QUEUES, "_feed") and not actor.user_frame:
             yield "courier"
         if actor.runs_in("multiprocessing.util", "_exit_function"):
             yield "exiting"
+        if actor.runs_in(_POOL, "_handle_results"):
+            yield "in callback"
 
-    def inherited(self, frames: list[Frame]) -> int:
-        names = [(frame.module, frame.name) for frame in frames]
-        launch = ("multiprocessing.popen_fork", "_launch")
-        is_child = launch in names and ("multiprocessing.process", "_bootstrap") in names
-        return len(frames) - names.index(launch) - 1 if is_child else 0
+    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
+        # A manager's threads hold and await locks for its clients, who tell the story.
+        if actor.waits_in(_MANAGERS, "serve_client", "serve_forever", "accepter"):
+            return idle_wait("serves a manager's clients")
+        if not (actor.waiting_frames or _awaited_semaphore(actor)) or is_entering_primitive(actor):
+            return None
+        if _is_idle(actor):
+            return worker_wait(scene, actor)
+        if wait := _pool_wait(scene, actor):
+            return wait
+        if frame := actor.waits_in("multiprocessing.process", "join"):
+            popen = actor.obj(actor.obj(frame.refs.get("self", 0)).link("popen"))
+            pid = popen.values.get("pid") or (actor.syscall.pid if actor.syscall else 0)
+            return child_wait(scene, actor, pid)
+        if wait := _proxy_wait(scene, actor) or _primitive_wait(scene, actor):
+            wait.resource.is_shared = True
+            return wait
+        return _wait_by_frames(scene, actor)
 
-    def host(self, actor: Actor) -> Host | None:
-        calls_back = actor.runs_in(POOL, "_handle_results")
-        return Host("the pool's result thread", ELSEWHERE) if calls_back else None
+    def refine(self, scene: Scene, actor: Actor) -> Wait | None:
+        """A worker's exit joins its queue's feeder, which a dump may not show, blocked on a write."""
+        is_flushing = actor.waits_in(_QUEUES, "_finalize_join") and not actor.syscall
+        if not is_flushing or not actor.runs_in("multiprocessing.process", "_bootstrap"):
+            return None
+        text = "cannot end until what it put on a queue is read"
+        return Wait("write", text, Resource("a queue's pipe"), basis="text")
 
     def fix(self, actor: Actor, kind: Kind) -> str:
-        return _fix(actor, kind)
-
-    def describe(self, heap: Heap, system: System) -> None:
-        default = heap.member("multiprocessing.context", "_default_context")
-        for context in ("_actual_context", "_default_context"):
-            name = heap.text(heap.attribute(heap.attribute(default, context), "_name"))
-            system.start_method = system.start_method or name
+        if kind == "exit-blocked" and actor.runs_in(_QUEUES, "_feed"):
+            return (
+                "Drain the queue before exiting, or call its cancel_join_thread() if the rest may "
+                "be lost."
+            )
+        if kind == "pipe-deadlock" and actor.runs_in(_QUEUES, "_feed", "put", "_finalize_join"):
+            return (
+                "Take everything from the queue before join(): a process cannot end until what it "
+                "put has been read."
+            )
+        if kind == "dead-worker" and (actor.wait.kind == "result" or _supervises(actor)):
+            return (
+                "Use concurrent.futures.ProcessPoolExecutor, which raises BrokenProcessPool when a "
+                "worker dies or exits. multiprocessing.Pool replaces the worker and loses its task."
+            )
+        return ""

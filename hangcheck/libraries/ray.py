@@ -1,22 +1,21 @@
 """Ray on one machine: `ray.get` waits in native code, among daemons that never rest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from hangcheck.scene.actors import BUSY, Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.farms import Farm
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Mark, Shape
+from hangcheck.scene.library import Mark
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait, idle_wait
 
 _WORKER = "ray._private.worker"
 _HANDLE = "ray.ActorHandle"
 
 
-def _calls_actor(actor: Actor) -> bool:
-    return (
-        any(actor.obj(key).type == _HANDLE for key in actor.own.refs.values())
-        if actor.own
-        else False
-    )
+def _calls_ray_actor(actor: Actor) -> bool:
+    keys = actor.user_frame.refs.values() if actor.user_frame else ()
+    return any(actor.obj(key).type == _HANDLE for key in keys)
 
 
 class Ray(Farm):
@@ -24,7 +23,7 @@ class Ray(Farm):
     modules = ("ray",)
     native = "/_raylet"
     programs = ("raylet", "gcs_server")
-    pollers = (("ray", "get_objects"), ("ray", "wait"))
+    traits = {"polls": ("ray.get_objects", "ray.wait")}
     awaits = ((_WORKER, "get_objects wait"),)
     workers = ((_WORKER, "main_loop"),)
     result = "a result from Ray"
@@ -42,30 +41,29 @@ class Ray(Farm):
     }
 
     def is_busy(self, actor: Actor) -> bool:
-        return bool(actor.own and actor.called_from(_WORKER, "main_loop"))
+        return bool(actor.user_frame and actor.runs_in(_WORKER, "main_loop"))
+
+    def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
+        """Ray's daemons and its own threads send heartbeats, whether or not any task runs."""
+        is_rays = not actor.frames or (actor.is_in("ray") and not actor.user_frame)
+        if is_rays and not actor.is_busy and not actor.runs_in(_WORKER, "main_loop"):
+            yield "supervisor"
+        yield from super().marks(scene, actor)
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        if actor.inside(_WORKER, "main_loop") and actor.wait.kind != "running":
-            return Wait("get", "waits for work", idle=True)
+        if actor.calls_into(_WORKER, "main_loop") and actor.wait.kind != "running":
+            return idle_wait()
         if not self.is_waiting(actor) or not (crew := self.crew(scene, actor)):
             return None
-        busy = [worker for worker in crew if self.is_busy(worker)]
-        wait = Wait("result", f"waits for {self.result}", name=self.result, shared=True)
+        wait, busy = self.result_wait(), [worker for worker in crew if self.is_busy(worker)]
         if not busy:
             wait.kind, wait.text = "unknown", f"{wait.text}, which runs no task for it"
             wait.notes = ["`ray status` shows tasks and actors that lack the resources to start."]
         elif not all(map(self.is_waiting, busy)):
-            wait.may = [worker for worker in busy if not self.is_waiting(worker)]
-        elif actor in busy and all(map(_calls_actor, busy)):
-            wait.kind, wait.on = "reply", [other for other in busy if other is not actor] or busy
+            wait.possible_wakers = [worker for worker in busy if not self.is_waiting(worker)]
+        elif actor in busy and all(map(_calls_ray_actor, busy)):
+            wait.kind = "reply"
+            wait.blocked_by = [other for other in busy if other is not actor] or busy
         else:
-            wait.on, wait.slot = busy, actor in busy
+            wait.blocked_by, wait.relation = busy, "slot" if actor in busy else "direct"
         return wait
-
-    def marks(self, actor: Actor) -> Iterable[Mark]:
-        """Its daemons and its own threads send heartbeats, whether or not any task runs."""
-        is_calm = not actor.activity or actor.activity.cpu < BUSY
-        is_own = not actor.frames or (actor.is_in("ray") and not actor.own)
-        if is_calm and is_own and not actor.called_from(_WORKER, "main_loop"):
-            yield "supervisor"
-        yield from super().marks(actor)

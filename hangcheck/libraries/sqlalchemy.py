@@ -1,20 +1,22 @@
-"""SQLAlchemy: its pool of connections, and the way from a session to the driver's connection."""
+"""SQLAlchemy: the way from a session to the driver's connection."""
 
 from hangcheck.model.snapshot import Obj
-from hangcheck.scene.calls import Blocking, Call
-from hangcheck.scene.library import Heap, Shape
-
-_FREE = Call("get", name="a free connection of SQLAlchemy's pool", borrowed=True)
+from hangcheck.scene.library import Library
+from hangcheck.scene.shapes import Heap, Shape
 
 
-class Sqlalchemy(Blocking):
+def _read_connections(heap: Heap, transaction: int, obj: Obj) -> None:
+    entries = heap.items(heap.attribute(transaction, "_connections"))
+    obj.links["connections"] = [each for entry in entries for each in heap.items(entry)[:1]]
+
+
+class Sqlalchemy(Library):
     name = "SQLAlchemy"
     modules = ("sqlalchemy",)
-    calls = {("sqlalchemy.util.queue", "get"): _FREE}
-    statements = (("sqlalchemy", "do_execute", "statement"),)
+    traits = {"runs SQL": ("sqlalchemy.do_execute",)}
     shapes = {
         "sqlalchemy.Session": Shape("_transaction", plain=True),
-        "sqlalchemy.SessionTransaction": Shape(plain=True),
+        "sqlalchemy.SessionTransaction": Shape(plain=True, read=_read_connections),
         "sqlalchemy.Connection": Shape("_dbapi_connection", plain=True),
         "sqlalchemy._ConnectionFairy": Shape("dbapi_connection", plain=True),
     }
@@ -25,8 +27,3 @@ class Sqlalchemy(Blocking):
             "for a second connection. A larger pool only puts it off."
         )
     }
-
-    def read(self, heap: Heap, address: int, obj: Obj) -> None:
-        if obj.type == "sqlalchemy.SessionTransaction":
-            entries = heap.items(heap.attribute(address, "_connections"))
-            obj.links["connections"] = [each for entry in entries for each in heap.items(entry)[:1]]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from hangcheck.scene.actors import Actor
+from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library, Mark
 
 
@@ -10,5 +11,5 @@ class Testing(Library):
     name = "test runners"
     modules = ("_pytest.runner", "unittest.case")
 
-    def marks(self, actor: Actor) -> Iterable[Mark]:
+    def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
         return ["testing"]

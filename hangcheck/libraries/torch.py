@@ -1,13 +1,17 @@
 """PyTorch: collectives, DistributedDataParallel, send and recv, DataLoader and mp.spawn."""
 
+import itertools
 import re
 
 from hangcheck.model.diagnosis import Kind
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.farms import Farm
 from hangcheck.scene.index import Scene
 from hangcheck.scene.kernel import child_wait
-from hangcheck.scene.library import Heap, Remedy
+from hangcheck.scene.library import ProcessFacts
+from hangcheck.scene.remedies import Remedy
+from hangcheck.scene.shapes import Heap
+from hangcheck.scene.waits import Wait, collective_wait
 
 _C10D = ("torch.distributed.distributed_c10d", "torch.distributed.rendezvous")
 _PREFIX = re.compile(r"\[rank(\d+)\]$")
@@ -50,58 +54,67 @@ _NO_WORKERS = Remedy(
 )
 
 
+def _collective_name(actor: Actor) -> str:
+    """The collective that a thread waits in; empty if it is in none."""
+    frames = list(itertools.takewhile(lambda f: f.module.startswith("torch"), actor.frames))
+    if name := next((frame.name for frame in reversed(frames) if frame.module in _C10D), ""):
+        return name
+    is_blocked = actor.frames and actor.syscall and actor.syscall.call == "futex"
+    if not is_blocked or actor.process.world <= 1:
+        return ""
+    if any(frame.module.startswith(("torch.autograd", "torch.nn.parallel")) for frame in frames):
+        return _DDP
+    return "an asynchronous collective" if any(map(_WORK.match, actor.frames[0].calls)) else ""
+
+
+def _is_loader_worker(actor: Actor) -> bool:
+    return bool(actor.runs_in(f"{_LOADER}.worker", "_worker_loop"))
+
+
 class Torch(Farm):
     name = "PyTorch"
     modules = ("torch",)
     native = "libtorch_cpu"
-    has_threads = True
+    threads = "a thread of PyTorch"
+    traits = {
+        "forks safely": ("torch.utils.data",),  # Each worker begins with set_num_threads(1).
+        "collective symbol": (r"ProcessGroup\w+::\w*Work\w*::wait", "UnboundBuffer::wait"),
+    }
     awaits = (("torch.utils.data.dataloader", "_try_get_data"),)
     workers = ((f"{_LOADER}.worker", "_worker_loop"),)
     shares_workers = False
     remedies = (_NO_WORKERS,)
-    forks_safely = ("torch.utils.data",)  # Each worker begins with set_num_threads(1).
     result = "a batch from the DataLoader's workers"
 
     def is_busy(self, actor: Actor) -> bool:
-        in_loop = actor.called_from(f"{_LOADER}.worker", "_worker_loop")
-        return bool(in_loop and (actor.own or actor.called_from(f"{_LOADER}.fetch", "fetch")))
+        fetches = actor.user_frame or actor.runs_in(f"{_LOADER}.fetch", "fetch")
+        return bool(fetches) and _is_loader_worker(actor)
+
+    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
+        name = _collective_name(actor)
+        return (
+            collective_wait(name, "torch.distributed", name in ("send", "recv")) if name else None
+        )
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        if actor.inside("torch.multiprocessing.spawn", "join") and actor.wait.kind != "running":
-            return child_wait(scene, actor, 0)
+        if actor.calls_into("torch.multiprocessing.spawn", "join") and actor.wait.kind != "running":
+            return child_wait(scene, actor)
         return super().refine(scene, actor)
 
     def fix(self, actor: Actor, kind: Kind) -> str:
         if kind == "collective-mismatch" and actor.wait.library is self:
-            return _COLLECTIVE_FIXES.get(actor.wait.name, "")
-        if kind == "fork-after-init" and actor.called_from(f"{_LOADER}.worker", "_worker_loop"):
+            return _COLLECTIVE_FIXES.get(actor.wait.resource.name, "")
+        if kind == "fork-after-init" and _is_loader_worker(actor):
             return 'Give the DataLoader multiprocessing_context="spawn" or num_workers=0'
         return _SPAWN if kind == "pipe-deadlock" and actor.is_in("torch.multiprocessing") else ""
 
-    def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        own = next(
-            (i for i, f in enumerate(actor.frames) if not f.module.startswith("torch")), None
-        )
-        frames, call = actor.frames[:own], actor.syscall
-        name = next((frame.name for frame in reversed(frames) if frame.module in _C10D), "")
-        if not name and actor.frames and actor.process.world > 1 and call and call.call == "futex":
-            if any(f.module.startswith(("torch.autograd", "torch.nn.parallel")) for f in frames):
-                name = _DDP
-            elif any(map(_WORK.match, actor.frames[0].calls)):
-                name = "an asynchronous collective"
-        if not name:
-            return None
-        wait = Wait("collective", f"waits in {name}", name=name, runtime="torch.distributed")
-        wait.paired = name in ("send", "recv")
-        return wait
-
-    def rank(self, heap: Heap) -> tuple[int, int] | None:
-        """`init_process_group` puts the rank in its exception hook; `spawn` hands one out."""
+    def read_process(self, heap: Heap) -> ProcessFacts | None:
+        """`init_process_group` puts the rank in its exception hook, and `spawn` hands one out."""
         groups = heap.items(heap.member(_C10D[0], "_pg_group_ranks"))
         if not groups:
             return None
         texts = map(heap.text, heap.captured(heap.member("sys", "excepthook")))
-        own = next((int(found[1]) for found in map(_PREFIX.match, texts) if found), None)
-        if own is None:
-            own = heap.integer(heap.main_variable("torch.multiprocessing.spawn", "_wrap", "i"))
-        return None if own is None else (own, len(heap.items(groups[0])))
+        rank = next((int(found[1]) for found in map(_PREFIX.match, texts) if found), None)
+        if rank is None:
+            rank = heap.integer(heap.main_variable("torch.multiprocessing.spawn", "_wrap", "i"))
+        return None if rank is None else ProcessFacts(rank=(rank, len(heap.items(groups[0]))))

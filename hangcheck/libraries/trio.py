@@ -3,36 +3,38 @@
 from collections.abc import Mapping
 
 from hangcheck.model.diagnosis import Kind
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.calls import Call
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Heap, Shape, Suspended
-from hangcheck.scene.schedulers import Scheduler
+from hangcheck.scene.schedulers import Scheduler, Suspended
+from hangcheck.scene.shapes import Heap, Shape
+from hangcheck.scene.waits import Wait, idle_wait
 
 _THREADS = "trio._threads"
 _CHANNEL = Shape(stands_for="_state")
 
 
-def _thread_of(scene: Scene, actor: Actor) -> Wait | None:
+def _worker_thread_wait(scene: Scene, actor: Actor) -> Wait | None:
     """`to_thread.run_sync` and its worker share a list with the task in it."""
-    if not actor.inside(_THREADS, "to_thread_run_sync") or actor.inside("trio._core", "park"):
+    awaits_token = actor.calls_into("trio._core", "park")
+    if not actor.task or not actor.calls_into(_THREADS, "to_thread_run_sync") or awaits_token:
         return None
     workers = scene.running(actor.process, _THREADS, "worker_fn")
-    key = actor.task.key if actor.task else 0
-    mine = [w for w in workers if key in w.uses]
-    return Wait("join", "awaits a worker thread", mine, may=[] if mine else workers)
+    own = [worker for worker in workers if actor.task.key in worker.used_objects]
+    text = "awaits a worker thread"
+    return Wait("join", text, blocked_by=own, possible_wakers=[] if own else workers)
 
 
 class Trio(Scheduler):
     name = "trio"
-    modules = machinery = varies = ("trio",)
+    modules = ("trio",)
+    traits = {"machinery": modules, "varies": modules, "pauses": ("trio._timeouts.sleep_until",)}
     loop = "trio's loop"
     unblock = (
         "Never block on trio's thread: use trio's own locks and channels, and run blocking code "
         "with trio.to_thread.run_sync."
     )
-    schedulers = (("trio._core._run", "run"),)
-    pauses = (("trio._timeouts", "sleep_until"),)
+    loop_frame = ("trio._core._run", "run")
     calls = {
         ("trio._timeouts", "sleep_until"): Call("sleep"),
         ("trio._timeouts", "sleep_forever"): Call("event"),
@@ -72,7 +74,7 @@ class Trio(Scheduler):
     }
 
     def fix(self, actor: Actor, kind: Kind) -> str:
-        if kind == "orphaned-wait" and actor.inside("trio._channel", "receive"):
+        if kind == "orphaned-wait" and actor.calls_into("trio._channel", "receive"):
             return (
                 "Close every copy of the send channel, the original too, best with `async with`: "
                 "the receiver's loop ends only then."
@@ -86,16 +88,16 @@ class Trio(Scheduler):
         return found or None
 
     def task_wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        wait = _thread_of(scene, actor) or super().task_wait(scene, actor)
-        if wait and not actor.own and actor.called_from("trio._core", "init", "task"):
-            return Wait("get", "keeps house for trio", idle=True)
-        if actor.inside("trio._channel", "receive") and wait:
+        wait = _worker_thread_wait(scene, actor) or super().task_wait(scene, actor)
+        if wait and not actor.user_frame and actor.runs_in("trio._core", "init", "task"):
+            return idle_wait("keeps house for trio")
+        if actor.calls_into("trio._channel", "receive") and wait:
             wait.notes = ["A receiver also ends once every clone of the send channel is closed."]
         return wait
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         """`from_thread.run` is carried out by the task that started the thread."""
-        if not actor.thread or not actor.inside(_THREADS, "_send_message_to_trio"):
+        if not actor.thread or not actor.calls_into(_THREADS, "_send_message_to_trio"):
             return None
-        tasks = [t for key in actor.uses for t in scene.find(actor.process, "task", key)]
-        return Wait("result", "waits for trio to run a call", tasks) if tasks else None
+        tasks = [t for key in actor.used_objects for t in scene.find(actor.process, "task", key)]
+        return Wait("result", "waits for trio to run a call", blocked_by=tasks) if tasks else None

@@ -1,19 +1,22 @@
 """Twisted: the reactor and its threads, and the coroutines that wait on Deferreds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 
+from hangcheck.model.diagnosis import Kind
 from hangcheck.model.snapshot import Obj
-from hangcheck.scene.actors import Actor, Wait
-from hangcheck.scene.calls import Call, join, wait_for
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.calls import Call, call_wait
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Heap, Mark, Shape, Suspended
-from hangcheck.scene.schedulers import Scheduler
+from hangcheck.scene.library import Mark
+from hangcheck.scene.schedulers import Scheduler, Suspended
+from hangcheck.scene.shapes import Heap, Shape
+from hangcheck.scene.waits import Wait, join_wait
 
 _BASE, _DEFER = "twisted.internet.base", "twisted.internet.defer"
 _RESUMES, _STATUS = "_gotResultInlineCallbacks", f"{_DEFER}._CancellationStatus"
 
 
-def _resumed(heap: Heap, deferred: int, resumer: int) -> Iterable[Suspended]:
+def _resumed(heap: Heap, deferred: int, resumer: int) -> Iterator[Suspended]:
     """A coroutine waits as a callback, whose arguments are it and the Deferred of its result."""
     callbacks = heap.attribute(deferred, "_callbacks") or heap.attribute(deferred, "callbacks")
     for pair in heap.items(callbacks):
@@ -28,23 +31,28 @@ def _resumed(heap: Heap, deferred: int, resumer: int) -> Iterable[Suspended]:
                 yield Suspended(heap.attribute(states[0], "deferred"), bodies[0], deferred)
 
 
+def _read_backlog(heap: Heap, team: int, obj: Obj) -> None:
+    obj.values["pending"] = heap.length(heap.attribute(team, "_pending"))
+
+
 def _has_backlog(worker: Actor) -> bool:
-    return any(worker.obj(key).values.get("pending") for key in worker.uses)
+    return any(worker.obj(key).values.get("pending") for key in worker.used_objects)
 
 
 class Twisted(Scheduler):
     name = "Twisted"
-    modules = machinery = varies = ("twisted",)
+    modules = ("twisted",)
+    traits = {"machinery": modules, "varies": modules}
     loop = "the reactor"
     unblock = (
         "Never block on the reactor's thread: call the function directly or yield its Deferred, "
         "and run blocking code with deferToThread."
     )
     runs_callbacks = True
-    schedulers = ((_BASE, "mainLoop"),)
+    loop_frame = (_BASE, "mainLoop")
     shapes = {
         "twisted.Deferred": Shape("_deferredList", member=True),
-        "twisted.Team": Shape(plain=True),
+        "twisted.Team": Shape(plain=True, read=_read_backlog),
         "twisted.DeferredLock": Shape("waiting", held=True, wait="lock"),
         "twisted.DeferredSemaphore": Shape("waiting", held=True, wait="semaphore"),
         "twisted.DeferredQueue": Shape("waiting", queue=True, wait="get"),
@@ -57,45 +65,43 @@ class Twisted(Scheduler):
     }
 
     def tasks(self, heap: Heap, variables: Mapping[str, int]) -> list[Suspended] | None:
-        found, resumer = (
-            heap.instances(heap.member(_DEFER, "Deferred")),
-            heap.member(_DEFER, _RESUMES),
-        )
-        return [task for each in found or () for task in _resumed(heap, each, resumer)]
+        deferreds = heap.instances(heap.member(_DEFER, "Deferred")) or ()
+        resumer = heap.member(_DEFER, _RESUMES)
+        return [task for each in deferreds for task in _resumed(heap, each, resumer)]
 
-    def read(self, heap: Heap, address: int, obj: Obj) -> None:
-        if obj.type == "twisted.Team":
-            obj.values["pending"] = heap.length(heap.attribute(address, "_pending"))
+    def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
+        yield from super().marks(scene, actor)
+        if actor.runs_in(_BASE, "_stopThreadPool"):
+            yield "exiting"
+        if actor.runs_in("twisted.python.threadpool", "inContext"):
+            yield "pooled"
 
     def task_wait(self, scene: Scene, actor: Actor) -> Wait | None:
         awaited = actor.task.awaits if actor.task else 0
-        for key in actor.uses:
-            kind = actor.known.shape(actor.obj(key).type).wait
+        for key in actor.used_objects:
+            kind = actor.shape(key).wait
             if kind and awaited in actor.obj(key).links.get("waiting", ()):
-                return wait_for(scene, actor, Call(kind), key)
+                return call_wait(scene, actor, Call(kind), key)
         keys = [awaited, *actor.obj(awaited).links.get("deferredList", ())]
-        return join([task for key in keys for task in scene.find(actor.process, "task", key)])
+        return join_wait([task for key in keys for task in scene.find(actor.process, "task", key)])
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        if not actor.inside("twisted.internet.threads", "blockingCallFromThread"):
+        if not actor.calls_into("twisted.internet.threads", "blockingCallFromThread"):
             return None
         reactors = scene.running(actor.process, _BASE, "mainLoop")
         wait = Wait("result", "waits for the reactor to run a call")
-        wait.on = [reactor for reactor in reactors if self.is_blocked(reactor)]
-        if any("exiting" in reactor.marks for reactor in wait.on):
-            wait.ring_fix = (
+        wait.blocked_by = [reactor for reactor in reactors if self.is_blocked(reactor)]
+        workers = scene.running(actor.process, "twisted._threads._threadworker", "work")
+        is_full = all("pooled" in worker.marks for worker in workers) and _has_backlog(actor)
+        if reactors and not wait.blocked_by and actor in workers and is_full:
+            wait.blocked_by, wait.relation = workers, "slot"
+        return wait
+
+    def fix(self, actor: Actor, kind: Kind) -> str:
+        if kind == "lock-cycle" and actor.marks.get("exiting") is self:
+            return (
                 "The reactor runs no more calls once it joins its threads. Let the job finish "
                 'first: return its Deferred from reactor.addSystemEventTrigger("before", '
                 '"shutdown", ...).'
             )
-        workers = scene.running(actor.process, "twisted._threads._threadworker", "work")
-        is_full = all("pooled" in worker.marks for worker in workers) and _has_backlog(actor)
-        if reactors and not wait.on and actor in workers and is_full:
-            wait.on, wait.slot = workers, True
-        return wait
-
-    def marks(self, actor: Actor) -> Iterable[Mark]:
-        if actor.runs_in(_BASE, "_stopThreadPool"):
-            yield "exiting"
-        if actor.called_from("twisted.python.threadpool", "inContext"):
-            yield "pooled"
+        return super().fix(actor, kind)

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 
-from hangcheck.scene.actors import Actor, Wait
+from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Library, Mark, Shape
+from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait, idle_wait, listener_wait
 
 
 class Uvicorn(Library):
     name = "uvicorn"
     modules = ("uvicorn",)
-    varies = ("uvicorn",)
+    traits = {"varies": modules}
     shapes = {"uvicorn.RequestResponseCycle": Shape("transport", plain=True)}
     cures = {
         "orphaned-wait": (
@@ -19,19 +21,21 @@ class Uvicorn(Library):
         )
     }
 
-    def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        """Its main task wakes ten times a second, only to see whether it should stop."""
-        if actor.inside("uvicorn.server", "main_loop") and actor.wait.kind == "sleep":
-            return Wait("outside", "serves clients", name="a client", idle=True, outside="listener")
-        if actor.inside("uvicorn.protocols", "receive") and actor.inside("starlette", "stream"):
-            return Wait("get", "waits for more of the request's body")
-        if actor.inside("uvicorn.lifespan", "receive"):
-            return Wait("get", "waits for the server to stop", idle=True)
-        if actor.inside("uvicorn.server", "_wait_tasks_to_complete") and actor.wait.kind == "sleep":
-            peers = scene.by_process[actor.process.pid]
-            requests = [peer for peer in peers if peer.task and "serving" in peer.marks]
-            return Wait("join", "waits for the open requests to end", requests)
-        return None
+    def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
+        return ["serving"] if actor.runs_in("uvicorn.protocols", "run_asgi") else []
 
-    def marks(self, actor: Actor) -> Iterable[Mark]:
-        return ["serving"] if actor.called_from("uvicorn.protocols", "run_asgi") else []
+    def refine(self, scene: Scene, actor: Actor) -> Wait | None:
+        calls_into, sleeps = actor.calls_into, actor.wait.kind == "sleep"
+        # The main task wakes ten times a second, only to see whether it should stop.
+        if sleeps and calls_into("uvicorn.server", "main_loop"):
+            return listener_wait()
+        if sleeps and calls_into("uvicorn.server", "_wait_tasks_to_complete"):
+            requests = [
+                peer for peer in scene.peers(actor) if peer.task and "serving" in peer.marks
+            ]
+            return Wait("join", "waits for the open requests to end", blocked_by=requests)
+        if calls_into("uvicorn.protocols", "receive") and calls_into("starlette", "stream"):
+            return Wait("get", "waits for more of the request's body")
+        if calls_into("uvicorn.lifespan", "receive"):
+            return idle_wait("waits for the server to stop")
+        return None

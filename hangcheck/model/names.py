@@ -12,3 +12,8 @@ def actor_label(process: Process, party: Thread | Task) -> str:
     """A pasted dump may give no pid; its processes then have negative ones."""
     name = party.name or ("task" if isinstance(party, Task) else "thread")
     return f"{process.pid if process.pid > 0 else process.name} {name}".strip()
+
+
+def capital(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the rest of the text as it is."""
+    return text[:1].upper() + text[1:]

@@ -44,8 +44,8 @@ class Claim:
     likeness: int = 0
     """Equal for subjects of one class whose text attributes are equal; 0 if it has none."""
     line: int = 0
-    bare: bool = False
-    """It is a call such as `acquire()`, and not the entry into a `with` block."""
+    way: int = 0
+    """Equal for claims that were made alike, and different for a read lock and a write lock."""
 
 
 @dataclass(slots=True)

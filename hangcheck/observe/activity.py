@@ -102,8 +102,8 @@ def _polls_natively(thread: Thread) -> bool:
     """Native code sleeps between two tries for a lock, as SQLite does."""
     if not thread.syscall or thread.syscall.call != "sleep" or not thread.frames:
         return False
-    places = ((name.partition(".")[0], name.rpartition(".")[2]) for name in thread.frames[0].calls)
-    return not known().pollers.isdisjoint(places)
+    calls = (name.rpartition(".") for name in thread.frames[0].calls)
+    return any(known().has_trait("polls", owner, method) for owner, _, method in calls)
 
 
 def _schedules_unseen(process: Process, thread: Thread, reading: Reading | None) -> bool:
@@ -115,7 +115,7 @@ def _schedules_unseen(process: Process, thread: Thread, reading: Reading | None)
     caller = next((f for f in thread.frames if f.module not in ("selectors", "select")), top)
     package = caller.module.partition(".")[0]
     library = known().of_module(caller.module)
-    if not package or package in sys.stdlib_module_names or (library and library.has_threads):
+    if not package or package in sys.stdlib_module_names or (library and library.threads):
         return False
     ends = map(process.descriptors.get, call.fds)
     if all(end and end.kind == "pipe" and process.pid not in end.writers for end in ends):

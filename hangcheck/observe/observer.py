@@ -245,7 +245,7 @@ class Observer:
             if view.is_python and not view.process.agent and self.journal:
                 notes.setdefault(_NO_AGENT, []).append(view.process.pid)
         snapshot.notes = [process_note(pids, note) for note, pids in notes.items()]
-        snapshot.notes += libraries.added()[1]
+        snapshot.notes += libraries.known().failures.values()
 
 
 _NO_AGENT = (

@@ -90,12 +90,9 @@ class _Words:
         return Risk("fork-after-init", summary, lines, _SPAWN.format("that thread starts"))
 
     def runtimes(self, fork: Fact) -> Iterator[Risk]:
-        safe = [name for library in libraries.known().all for name in library.forks_safely]
+        safe = list(libraries.known().with_trait("forks safely"))
         frames = self.frames(fork.stack)
-        # subprocess forks in Python's way only for a preexec_fn, and then runs another program.
-        if self.own(fork.stack) and not any(
-            is_named(f.module, [*safe, "subprocess"]) for f in frames
-        ):
+        if self.own(fork.stack) and not any(is_named(f.module, safe) for f in frames):
             for name, started in fork.runtimes.items():
                 lines = [self.line(fork.stack, f"{fork.actor} forks")]
                 lines += [self.line(started, f"{name} starts its threads")] if started else []

@@ -3,8 +3,10 @@
 import contextlib
 import marshal
 import os
+from typing import get_args
 
 from hangcheck import agent, libraries
+from hangcheck.scene.traits import Probe
 
 _REMEDY = "probe.remedy"
 
@@ -30,7 +32,11 @@ def prepare(
         "seed": seed or "",
         "own": tuple(f"-packages/{name.replace('-', '_').replace('.', '/')}" for name in own),
         "home": os.path.dirname(agent.FOLDER) + "/",
-        "probes": [(r, lib.name, path) for lib in libraries.known().all for r, path in lib.probes],
+        "probes": [
+            (role, library.name, path)
+            for role in get_args(Probe)
+            for path, library in libraries.known().with_trait(role).items()
+        ],
         "remedy": remedy,
     }
     with open(os.path.join(folder, "probe.settings"), "wb") as file:

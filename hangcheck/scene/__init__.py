@@ -1,1 +1,1 @@
-"""A snapshot as actors, resources and waits: the terms that libraries and the diagnosis share."""
+"""The terms that library modules and the diagnosis share: actors, resources and waits."""

@@ -1,190 +1,151 @@
-"""Actors, which are threads and tasks, and what one of them waits for."""
+"""An actor is a thread, a task or a greenlet. A process acts through its threads.
 
-from collections.abc import Hashable, Iterable
+Stacks list the innermost frame first. The parts of a stack have these names:
+
+    threading.wait          ┐ waiting_frames  ┐
+    queue.get               ┘                 │ library_frames
+    urllib3._get_conn         caller          │
+    requests.get                              ┘
+    app.py: fetch             user_frame      ┐ outer_frames
+    threading._bootstrap                      ┘
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
 
 from hangcheck.model import paths
-from hangcheck.model.diagnosis import Kind, Place
-from hangcheck.model.names import actor_label
-from hangcheck.model.snapshot import (
-    Activity,
-    Descriptor,
-    DescriptorKind,
-    Frame,
-    Obj,
-    Process,
-    Syscall,
-    Task,
-    Thread,
-)
-from hangcheck.scene.library import Host, Libraries, Library, Mark
-
-WaitKind = Literal[
-    "running", "gil", "stopped", "sleep", "signal", "native", "unknown", "loop",
-    "lock", "semaphore", "file-lock",
-    "event", "condition", "barrier", "get", "put", "drain", "future", "result", "collective",
-    "join", "child", "read", "write", "reply", "outside",
-]  # fmt: skip
-
-OPEN = ("event", "condition", "barrier", "get", "put", "drain", "future", "result", "semaphore")
-"""Waits that anyone could end, so that no waker is known for sure."""
-
-LOCKS = ("lock", "file-lock", "semaphore")
+from hangcheck.model.diagnosis import Place
+from hangcheck.model.names import actor_key, actor_label
+from hangcheck.model.snapshot import Activity, Frame, Obj, Process, Reach, Syscall, Task, Thread
+from hangcheck.scene.library import Libraries, Library, Mark
+from hangcheck.scene.shapes import Shape
+from hangcheck.scene.waits import Wait
 
 BUSY = 0.15
 """The share of a core from which a thread counts as computing."""
 
 FEWEST_ROUNDS = 2
-"""The wake-ups without progress from which it counts as polling."""
+"""The number of wake-ups without progress from which a thread counts as polling."""
+
+_NO_OBJECT = Obj("")
+_NO_OWNERS = ("?", "builtins", "dict", "list", "set", "str", "time")
 
 
 def package(frame: Frame) -> str:
     return frame.module.partition(".")[0]
 
 
+def called_package(frame: Frame) -> str:
+    """The package that a frame is part of, or else the one whose native code its line calls."""
+    names = (name.partition(".")[0] for name in frame.calls if "." in name)
+    return package(frame) or next((name for name in names if name not in _NO_OWNERS), "")
+
+
 def place_of(frame: Frame) -> Place:
     return Place(frame.file, frame.line, frame.function, frame.source)
 
 
-def own_frame(frames: list[Frame]) -> Frame | None:
+def first_user_frame(frames: Iterable[Frame]) -> Frame | None:
     return next((frame for frame in frames if frame.user), None)
 
 
-@dataclass(eq=False)
-class Wait:
-    kind: WaitKind
-    text: str
-    """What the actor does, as in "waits for the lock `self._lock`"."""
-    on: "list[Actor]" = field(default_factory=list)
-    """Actors that must act first: any one of them, or with `every` all."""
-    may: "list[Actor]" = field(default_factory=list)
-    """Actors whose code looks as if it ends the wait."""
-    key: int = 0
-    """The awaited object, in `Process.objects`."""
-    resource: Hashable = None
-    """Its identity across processes."""
-    name: str = ""
-    idle: bool = False
-    """A library's worker with nothing to do, or a server or prompt that awaits its user."""
-    shared: bool = False
-    """Other processes take part."""
-    slot: bool = False
-    """It needs one of a bounded pool's slots, and `on` fills them."""
-    runtime: str = ""
-    """The runtime that must do some work for it."""
-    descriptor: Descriptor | None = None
-    every: bool = False
-    spins: bool = False
-    """It is waited out by polling, so what the thread does meanwhile is no progress."""
-    expression: str = ""
-    """What the user's code calls the resource."""
-    outside: DescriptorKind = "network"
-    """For a wait on the outside: through what."""
-    pool: "list[Actor]" = field(default_factory=list)
-    """All the workers of the pool whose result it awaits."""
-    borrowed: bool = False
-    """It wants one of a library's bounded stock of connections, which others have not returned."""
-    turn: "list[Actor]" = field(default_factory=list)
-    """For a task: the thread that must run it, whatever else it awaits."""
-    ring_fix: str = ""
-    """The cure for a ring through this wait, if it is a special one."""
-    paired: bool = False
-    """It ends only when a peer makes the opposite call, as a send needs a receive."""
-    owner: str = ""
-    """The library that the resource belongs to, if it is not the user's own."""
-    notes: list[str] = field(default_factory=list)
-    """What else was seen of it, as sentences for the evidence."""
-    library: Library | None = None
-    """The library that recognised it."""
-    marks: tuple[Mark, ...] = ()
-    """Those of its actor's that depend on what the other actors do."""
-
-
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Actor:
     process: Process
-    party: Thread | Task
-    known: Libraries
-    alone: bool = False
-    """Its process is the only one."""
+    thread_or_task: Thread | Task
+    libraries: Libraries
+    is_in_only_process: bool = False
     has_namesake: bool = False
-    """Another actor of its process has the same name, as a pool's workers may."""
-    wait: Wait = field(default_factory=lambda: Wait("unknown", "waits"))
-    unrefined: Wait | None = None
-    """The wait that memory and the kernel show, once `wait` is what that was inferred to mean."""
-    runtime: Library | None = None
-    """The library whose task it is, or whose tasks it runs."""
+    """Another actor of the process has the same name, as a pool's workers may."""
+    scheduler: Library | None = None
+    """The library whose task this is, or whose tasks this thread runs."""
     tasks: "list[Actor]" = field(default_factory=list)
-    """For a thread: the tasks that name it as theirs."""
+    """For a thread: the tasks that name it as their thread."""
+    marks: dict[Mark, Library | None] = field(default_factory=dict)
+    """What libraries say of the actor, each mark with the library that gave it."""
 
     def __post_init__(self) -> None:
-        self.thread = self.party if isinstance(self.party, Thread) else None
-        self.task = self.party if isinstance(self.party, Task) else None
-        self.frames = self._own_stack()
-        """Its stack, without the parent's frames that a forked worker's stack still ends in."""
-        self._modules = {frame.module for frame in self.frames}
+        subject = self.thread_or_task
+        self.thread = subject if isinstance(subject, Thread) else None
+        self.task = subject if isinstance(subject, Task) else None
+        self.is_main = bool(self.thread and self.thread.main)
+        self.frames = subject.frames[: self.libraries.count_own_frames(subject.frames)]
+        """The stack, without the parent's frames that a forked worker's stack still ends in."""
+        self.packages = {package(frame) for frame in self.frames}
+        self.exact_wait = Wait("unknown", "waits")
+        """The wait as memory and the kernel show it. A proof rests on nothing else."""
+        self.wait = self.exact_wait
+        """What the exact wait is inferred to stand for, or else the exact wait itself."""
 
-    def _own_stack(self) -> list[Frame]:
-        frames = self.party.frames
-        libraries = map(self.known.of_module, {frame.module for frame in frames})
-        count = max((library.inherited(frames) for library in libraries if library), default=0)
-        return frames[:-count] if count else frames
+    def __repr__(self) -> str:
+        return f"<{self.label}>"
 
-    @property
-    def exact(self) -> Wait:
-        """All that a proof may rest on."""
-        return self.unrefined or self.wait
-
-    @property
-    def inherited(self) -> list[Frame]:
-        """The frames that `frames` leaves out: the stack at the fork."""
-        return self.party.frames[len(self.frames) :]
+    # What the snapshot says
 
     @property
-    def forked_at(self) -> Place | None:
-        """The user's line that forked its process."""
-        fork = self.process.fork
-        frame = own_frame(fork.frames if fork else self.inherited)
-        return place_of(frame) if frame else None
+    def name(self) -> str:
+        return self.thread_or_task.name
 
     @property
     def activity(self) -> Activity | None:
-        return self.party.activity
+        return self.thread_or_task.activity
+
+    @property
+    def reach(self) -> Reach | None:
+        return self.thread_or_task.reach
 
     @property
     def syscall(self) -> Syscall | None:
-        return self.party.syscall if isinstance(self.party, Thread) else None
+        return self.thread.syscall if self.thread else None
+
+    @property
+    def native_frames(self) -> list[str]:
+        return self.thread.native if self.thread else []
+
+    @property
+    def has_time_limit(self) -> bool:
+        limit = self.syscall or (self.thread.logged if self.thread else None)
+        return bool(limit and limit.timed)
+
+    @property
+    def is_busy(self) -> bool:
+        return self.activity is not None and self.activity.cpu >= BUSY
+
+    @property
+    def has_moved(self) -> bool:
+        return self.activity is not None and self.activity.moved
 
     @property
     def polls(self) -> bool:
-        """It has woken again and again, with little work and no progress."""
-        activity = self.activity
-        if not activity or activity.moved:
-            return False
-        return activity.cpu < BUSY and activity.wakeups >= FEWEST_ROUNDS
+        """The actor has woken again and again, with little work and no progress."""
+        wakeups = self.activity.wakeups if self.activity else 0
+        return wakeups >= FEWEST_ROUNDS and not self.has_moved and not self.is_busy
 
     @property
-    def keeps_gil(self) -> bool:
-        """It has the GIL, and stays in one native call."""
-        thread, activity = self.thread, self.activity
-        if not thread or not thread.has_gil or thread.wants_gil:
-            return False
-        if thread.state == "unknown":  # A dump that names both the holder and its waiters.
-            return bool(thread.native) and "_PyEval_EvalFrame" not in thread.native[0]
-        if self.polls and self.frames and (self.tail or "time.sleep" in self.frames[0].calls):
-            return False  # It was caught with the GIL between two waits that release it.
-        rests = bool(activity and thread.syscall and not activity.moved and activity.cpu < BUSY)
-        return rests or bool(activity and activity.pinned)
+    def was_reported(self) -> bool:
+        """The thread was already stuck in an earlier test's hang, so it explains no later one."""
+        return bool(self.thread and self.thread.reported)
 
     @property
-    def is_main(self) -> bool:
-        return isinstance(self.party, Thread) and self.party.main
+    def is_at_a_job(self) -> bool:
+        """The actor handles a server's client, or is one of a pool's workers."""
+        return "serving" in self.marks or "pooled" in self.marks
+
+    @property
+    def is_refined(self) -> bool:
+        return self.wait is not self.exact_wait
+
+    # Names
+
+    @property
+    def key(self) -> str:
+        """What a report calls the actor, which stays the same from one look to the next."""
+        return actor_key(self.process, self.thread_or_task)
 
     @property
     def label(self) -> str:
-        return actor_label(self.process, self.party) + self._number
+        return actor_label(self.process, self.thread_or_task) + self._number
 
     @property
     def _number(self) -> str:
@@ -192,157 +153,165 @@ class Actor:
 
     @property
     def title(self) -> str:
-        """For a sentence: "thread worker-1"."""
-        if self.is_main:
-            if self.process.pid > 0 and not self.frames:
-                return f"process {self.process.pid} ({self.process.name})"
-            if self.alone or self.process.pid <= 0:
-                return "the main thread"
-            return f"process {self.process.pid}"
-        noun, name = "task" if self.task else "thread", self.party.name + self._number
-        return name if name.lower().startswith((noun, "greenlet")) else f"{noun} {name}"
-
-    @cached_property
-    def tail(self) -> list[Frame]:
-        """The innermost frames, as long as they only wait on behalf of their caller."""
-        machinery = self.known.machinery
-        count = next(
-            (i for i, frame in enumerate(self.frames) if package(frame) not in machinery),
-            len(self.frames),
-        )
-        return self.frames[:count]
-
-    @cached_property
-    def below(self) -> list[Frame]:
-        """The frames inside the user's innermost one."""
-        return self.frames[: self.frames.index(own)] if (own := self.own) else self.frames
-
-    @property
-    def caller(self) -> Frame | None:
-        """The frame that called into the tail."""
-        return self.frames[len(self.tail)] if len(self.tail) < len(self.frames) else None
-
-    @cached_property
-    def own(self) -> Frame | None:
-        """The innermost frame of the user's own code."""
-        return own_frame(self.frames)
-
-    @property
-    def frame(self) -> Frame | None:
-        """The frame that best says where it is."""
-        return self.own or self.caller or next(iter(self.frames), None)
+        """What a sentence calls the actor, as in "thread worker-1"."""
+        process = self.process
+        if not self.is_main:
+            noun, name = "task" if self.task else "thread", self.name + self._number
+            return name if name.lower().startswith((noun, "greenlet")) else f"{noun} {name}"
+        if process.pid > 0 and not self.frames:
+            return f"process {process.pid} ({process.name})"
+        if self.is_in_only_process or process.pid <= 0:
+            return "the main thread"
+        return f"process {process.pid}"
 
     @cached_property
     def where(self) -> str:
+        """The end of a sentence, as in " at app.py:12"."""
         return f" at {paths.at(self.frame.file, self.frame.line)}" if self.frame else ""
 
+    # The parts of the stack
+
+    @cached_property
+    def waiting_frames(self) -> list[Frame]:
+        """The innermost frames, for as long as they only wait on behalf of their caller."""
+        machinery = self.libraries.machinery
+        others = (at for at, frame in enumerate(self.frames) if package(frame) not in machinery)
+        return self.frames[: next(others, len(self.frames))]
+
+    @cached_property
+    def library_frames(self) -> list[Frame]:
+        """The frames inside the user's innermost one."""
+        users = (at for at, frame in enumerate(self.frames) if frame.user)
+        return self.frames[: next(users, len(self.frames))]
+
     @property
-    def looped(self) -> Frame | None:
+    def outer_frames(self) -> list[Frame]:
+        """The user's innermost frame, and all that lie further out."""
+        return self.frames[len(self.library_frames) :]
+
+    @property
+    def inherited_frames(self) -> list[Frame]:
+        """For a forked worker: the parent's stack at the fork."""
+        return self.thread_or_task.frames[len(self.frames) :]
+
+    @cached_property
+    def caller(self) -> Frame | None:
+        """The frame that called into the waiting frames."""
+        return next(iter(self.frames[len(self.waiting_frames) :]), None)
+
+    @cached_property
+    def entry_frame(self) -> Frame | None:
+        """The outermost frame, but for those that only start a thread or a task."""
+        machinery = self.libraries.machinery
+        return next((f for f in reversed(self.frames) if package(f) not in machinery), None)
+
+    @cached_property
+    def user_frames(self) -> list[Frame]:
+        return [frame for frame in self.frames if frame.user]
+
+    @cached_property
+    def user_frame(self) -> Frame | None:
+        return first_user_frame(self.frames)
+
+    @property
+    def frame(self) -> Frame | None:
+        """The frame that best says where the actor is."""
+        return self.user_frame or self.caller or next(iter(self.frames), None)
+
+    @property
+    def loop_frame(self) -> Frame | None:
         """The innermost frame that is inside a `while` loop."""
         return next((frame for frame in self.frames if frame.loop), None)
 
     @property
-    def handler(self) -> Frame | None:
-        """The frame of the signal handler that it is running."""
+    def signal_handler(self) -> Frame | None:
         return next((frame for frame in self.frames if self.is_main and frame.handles), None)
 
-    @cached_property
-    def libraries(self) -> list[Library]:
-        """Those that may know what it does, the one whose word counts most first.
-
-        In the tail the caller knows best: a pool's `get` waits on an event, and that on a lock.
-        Beyond it, the nearest does.
-        """
-        known, count = self.known, len(self.tail)
-        awaited = self.thread.lock if self.thread else self.task.key if self.task else 0
-        inner = dict.fromkeys(known.of_module(frame.module) for frame in self.tail)
-        called = [known.of_module(name) for frame in self.frames[:1] for name in frame.calls]
-        outer = [known.of_module(frame.module) for frame in self.frames[count:]]
-        by_type = known.of_type(self.obj(awaited).type)
-        found = [*reversed(inner), by_type, *called, *outer, *known.of_process(self.process)]
-        found = [by_type, *found] if self.task and not self.task.runtime else found
-        found.append(self.runtime)
-        if self.task and self.own:  # A lock whose `acquire` is no coroutine leaves no frame.
-            found += [known.of_type(self.obj(key).type) for key in self.own.refs.values()]
-        return [library for library in dict.fromkeys(found) if library]
-
     @property
-    def marks(self) -> set[Mark]:
-        more = self.exact.marks
-        return self._marks.union(more) if more else self._marks
+    def called_package(self) -> str:
+        """The package on whose behalf the actor waits; empty if that is the user's own code."""
+        return called_package(self.caller) if self.caller else ""
 
-    @property
-    def is_at_a_job(self) -> bool:
-        """It handles a server's client, or is one of a pool's workers."""
-        return not self.marks.isdisjoint(("serving", "pooled"))
-
-    @cached_property
-    def _marks(self) -> set[Mark]:
-        if self.thread and self.thread.excused:
-            return {"harmless", "supervisor"}
-        return {mark for library in self.libraries for mark in library.marks(self)}
-
-    @cached_property
-    def host(self) -> Host | None:
-        """The runtime on whose own thread it runs a callback."""
-        return next(filter(None, (library.host(self) for library in self.libraries)), None)
-
-    def fix(self, kind: Kind) -> str:
-        """The cure that one of its libraries has for this kind; empty if none has."""
-        return next(filter(None, (library.fix(self, kind) for library in self.libraries)), "")
+    # Each of these finds a frame of one of the named functions, in a module or in any below it.
 
     def waits_in(self, module: str, *names: str) -> Frame | None:
-        """The outermost frame of the tail that is one of these functions."""
-        return _find(self.tail[::-1], module, names) if module in self._modules else None
+        """Search the waiting frames, from the outside in."""
+        return self._find(reversed(self.waiting_frames), module, names)
+
+    def calls_into(self, module: str, *names: str) -> Frame | None:
+        """Search the library frames, from the outside in."""
+        return self._find(reversed(self.library_frames), module, names)
 
     def runs_in(self, module: str, *names: str) -> Frame | None:
-        """The innermost frame of the whole stack that is one of these functions."""
-        return _find(self.frames, module, names) if module in self._modules else None
+        """Search the whole stack, from the inside out."""
+        return self._find(self.frames, module, names)
 
-    def inside(self, module: str, *names: str) -> Frame | None:
-        """The outermost of `below` that is one of these functions, in this module or under it."""
-        return next((f for f in self.below[::-1] if f.name in names and _under(f, module)), None)
-
-    def called_from(self, module: str, *names: str) -> Frame | None:
-        """The same for the whole stack, and the innermost."""
-        return next((f for f in self.frames if f.name in names and _under(f, module)), None)
+    def _find(self, frames: Iterable[Frame], module: str, names: tuple[str, ...]) -> Frame | None:
+        if module.partition(".")[0] not in self.packages:
+            return None
+        return next((f for f in frames if f.name in names and _is_under(f.module, module)), None)
 
     def is_in(self, *modules: str) -> bool:
-        """The call that it is making goes into one of these modules."""
-        names = [frame.module for frame in self.below]
+        """Whether the call that the user's code is making goes into one of these modules."""
+        names = [frame.module for frame in self.library_frames]
         names += self.frames[0].calls if self.frames else []
-        return any(f"{name}.".startswith(f"{module}.") for name in names for module in modules)
-
-    def linked(self, keys: Iterable[int], depth: int = 4) -> list[int]:
-        """These objects, and those that they wrap."""
-        found = dict.fromkeys(keys, 0)
-        for key in (queue := list(found)):
-            obj = self.obj(key)
-            if found[key] < depth and self.known.shape(obj.type).plain:
-                new = [k for links in obj.links.values() for k in links[:8] if k not in found]
-                found |= dict.fromkeys(new, found[key] + 1)
-                queue += new
-        return list(found)
+        return any(_is_under(name, module) for name in names for module in modules)
 
     @cached_property
-    def uses(self) -> list[int]:
-        """The objects that its frames refer to, the innermost frame's first."""
-        return self.linked(key for frame in self.frames for key in frame.refs.values())
+    def relevant_libraries(self) -> list[Library]:
+        """The libraries that may know what the actor does, the one whose word counts most first.
+
+        Among the waiting frames the outermost knows best: a pool's `get` waits on an event, and
+        the event on a lock. Beyond them, the nearest frame does.
+        """
+        known = self.libraries
+        awaited = self.thread.lock if self.thread else self.task.key if self.task else 0
+        by_type = known.of_type(self.obj(awaited).type)
+        inner = dict.fromkeys(known.of_module(frame.module) for frame in self.waiting_frames)
+        called = [name for frame in self.frames[:1] for name in frame.calls]
+        outer = [frame.module for frame in self.frames[len(self.waiting_frames) :]]
+        found = [by_type] if self.task and not self.task.runtime else []
+        found += [*reversed(inner), by_type, *map(known.of_module, called + outer)]
+        found += [*known.of_process(self.process), self.scheduler]
+        if self.task and self.user_frame:  # A lock whose `acquire` is no coroutine leaves no frame.
+            found += [known.of_type(self.obj(key).type) for key in self.user_frame.refs.values()]
+        return [library for library in dict.fromkeys(found) if library]
+
+    # Objects
 
     def obj(self, key: int) -> Obj:
-        """An object of its process; an empty one where that is not known."""
-        return self.process.objects.get(key) or Obj("")
+        """An object of the actor's process, or an empty one if the snapshot does not have it."""
+        return self.process.objects.get(key) or _NO_OBJECT
 
-    def is_queue(self, key: int) -> bool:
-        return self.known.shape(self.obj(key).type).queue
+    def shape(self, key: int) -> Shape:
+        return self.libraries.shape(self.obj(key).type)
+
+    def with_wrapped(self, keys: Iterable[int], depth: int = 4) -> list[int]:
+        """These objects, and the ones that they wrap, as a stream wraps its socket."""
+        distances = dict.fromkeys(keys, 0)
+        for key in (queue := list(distances)):  # The queue grows as it is walked.
+            if distances[key] < depth and self.shape(key).plain:
+                linked = (each for links in self.obj(key).links.values() for each in links[:8])
+                new = [each for each in linked if each not in distances]
+                distances |= dict.fromkeys(new, distances[key] + 1)
+                queue += new
+        return list(distances)
+
+    @cached_property
+    def used_objects(self) -> list[int]:
+        """The objects that the actor's frames refer to, those of the innermost frame first."""
+        return self.with_wrapped(referred_to(self.frames))
+
+    @cached_property
+    def used_descriptors(self) -> set[int]:
+        numbers = (self.obj(key).values.get("fd", -1) for key in self.used_objects)
+        return {number for number in numbers if number >= 0}
 
 
-def _under(frame: Frame, module: str) -> bool:
-    return f"{frame.module}.".startswith(f"{module}.")
+def referred_to(frames: Iterable[Frame]) -> list[int]:
+    """The keys of the objects that these frames refer to."""
+    return [key for frame in frames for key in frame.refs.values()]
 
 
-def _find(frames: list[Frame], module: str, names: tuple[str, ...]) -> Frame | None:
-    for frame in frames:
-        if frame.module == module and frame.name in names:
-            return frame
-    return None
+def _is_under(name: str, module: str) -> bool:
+    return name == module or name.startswith(f"{module}.")

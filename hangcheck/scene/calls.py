@@ -1,36 +1,39 @@
-"""A table of a library's blocking functions, for libraries that need no more than that."""
+"""A table of a library's blocking functions, for library modules that need no more than that."""
 
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
 from hangcheck.model.snapshot import Frame
-from hangcheck.scene import kernel
-from hangcheck.scene.actors import Actor, Wait, WaitKind
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.holders import holders_of
 from hangcheck.scene.index import Scene
+from hangcheck.scene.kernel import descriptor_wait
 from hangcheck.scene.library import Library
-from hangcheck.scene.locks import held_wait
+from hangcheck.scene.objects import descriptor_in, object_wait
+from hangcheck.scene.waits import Wait, WaitKind, join_wait
 
 
 class Call(NamedTuple):
-    """What a function waits for. `join` is for the tasks that hold the object, `read` and `write`
-    for the socket in it."""
+    """What a function waits for.
+
+    `join` is a wait for the tasks that hold the object, and `read` and `write` for its socket.
+    """
 
     kind: WaitKind
     variable: str = "self"
+    """The function's variable with the awaited object."""
     name: str = ""
     """What to call the resource, if not what the user's code does."""
-    borrowed: bool = False
-    """It wants one of a pool's connections."""
 
 
 Calls = Mapping[tuple[str, str], Call]
-"""By module, or a package above it, and function."""
+"""The key is a module, or a package above it, and a function."""
 
 
 def find_call(actor: Actor, calls: Calls) -> tuple[Frame, Call] | None:
-    """The outermost of its frames inside the user's that the table has."""
-    for frame in reversed(actor.below):
+    """The outermost of the actor's library frames that the table has."""
+    for frame in reversed(actor.library_frames):
         module = frame.module
         while module and (module, frame.name) not in calls:
             module = module.rpartition(".")[0]
@@ -39,59 +42,35 @@ def find_call(actor: Actor, calls: Calls) -> tuple[Frame, Call] | None:
     return None
 
 
-def descriptor_in(actor: Actor, *keys: int) -> int:
-    """The number of the socket or pipe that one of these objects is or wraps; -1 if none."""
-    for obj in map(actor.obj, actor.linked(keys)):
-        attribute = actor.known.shape(obj.type).descriptor.lstrip("_")  # As older reports have it.
-        if (number := obj.values.get("fd", obj.values.get(attribute, -1))) >= 0:
-            return number
-    return -1
-
-
-def join(tasks: list[Actor]) -> Wait | None:
-    if not tasks:
-        return None
-    text = f"awaits {tasks[0].title if len(tasks) == 1 else f'{len(tasks)} tasks'}"
-    return Wait("join", text, tasks)
-
-
-def wait_for(scene: Scene, actor: Actor, call: Call, key: int) -> Wait | None:
-    kind = call.kind
+def call_wait(scene: Scene, actor: Actor, call: Call, key: int) -> Wait | None:
+    kind, process = call.kind, actor.process
     if kind == "sleep":
         return Wait("sleep", "sleeps")
     if kind in ("read", "write"):
         fd = descriptor_in(actor, key)
-        known = fd in actor.process.descriptors
-        return kernel.descriptor_wait(scene, actor, fd, kind == "write") if known else None
+        is_known = fd in process.descriptors
+        return descriptor_wait(scene, actor, fd, kind == "write") if is_known else None
     if kind == "join":
-        members = [holder.actor for holder in scene.holders(actor.process, key) if not holder.frame]
-        members = members or scene.find(actor.process, "task", key)
-        return join([member for member in members if member is not actor])
-    if call.borrowed:
-        text = f"waits for {call.name}"
-        return Wait("get", text, key=key, resource=call.name, name=call.name, borrowed=True)
-    kind = actor.known.shape(actor.obj(key).type).wait or kind if kind in _BY_TYPE else kind
-    if kind in ("lock", "semaphore") and key:
-        return held_wait(scene, actor, kind, key, call.name)
-    return scene.wait(actor, kind, key, call.name)
+        members = [holder.actor for holder in holders_of(scene, process, key) if not holder.frame]
+        members = members or scene.find(process, "task", key)
+        return join_wait([member for member in members if member is not actor])
+    if kind in ("lock", "event"):  # Semaphores `acquire` too, and conditions `wait`.
+        kind = actor.shape(key).wait or kind
+    return object_wait(scene, actor, kind, key, call.name)
 
 
-_BY_TYPE = ("lock", "event")
-
-
-def by_calls(scene: Scene, actor: Actor, calls: Calls) -> Wait | None:
+def wait_by_table(scene: Scene, actor: Actor, calls: Calls) -> Wait | None:
     if found := find_call(actor, calls):
         frame, call = found
-        return wait_for(scene, actor, call, frame.refs.get(call.variable, 0))
+        return call_wait(scene, actor, call, frame.refs.get(call.variable, 0))
     return None
 
 
 class Blocking(Library):
-    """Its functions block on a condition, a future or the like, which stands for something else."""
+    """A library whose functions block on a condition or future that stands for something else."""
 
     calls: Calls = MappingProxyType({})
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        return (
-            None if actor.wait.kind in ("running", "loop") else by_calls(scene, actor, self.calls)
-        )
+        is_waiting = actor.wait.kind not in ("running", "loop")
+        return wait_by_table(scene, actor, self.calls) if is_waiting else None

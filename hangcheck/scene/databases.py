@@ -10,36 +10,39 @@ COMMIT = (
     "Commit or roll back the open transaction before the other connection writes, or do both on "
     "one connection. Even a SELECT opens one."
 )
+_DEPTH = 6
+"""An ORM's session lies this many links from the driver's connection."""
 
 
 def statement(actor: Actor) -> str:
-    """For a sentence; empty if no frame has it."""
-    text = next((frame.statement for frame in actor.below if frame.statement), "")
+    """The end of a sentence, with the SQL that the actor runs; empty if no frame has it."""
+    text = next((frame.statement for frame in actor.library_frames if frame.statement), "")
     return f" to run `{text}`" if text else ""
 
 
-def connections(actor: Actor, wanted: Callable[[Obj], bool]) -> dict[int, str]:
-    """Those that its frames lead to, each with what the user's code calls it."""
+def connections(actor: Actor, is_wanted: Callable[[Obj], bool]) -> dict[int, str]:
+    """The connections that the actor's frames lead to, each with the user's name for it."""
     found: dict[int, str] = {}
-    named = [(t, k, frame.user) for frame in actor.frames for t, k in frame.refs.items()]
-    for text, root, is_users in named:
-        for key in actor.linked([root], depth=6):
-            if wanted(actor.obj(key)):
-                found[key] = found.get(key) or (text if is_users else "")
+    for frame in actor.frames:
+        for expression, root in frame.refs.items():
+            for key in actor.with_wrapped([root], _DEPTH):
+                if is_wanted(actor.obj(key)):
+                    found[key] = found.get(key) or (expression if frame.user else "")
     return found
 
 
-def keepers(scene: Scene, wanted: Callable[[Obj], bool]) -> list[tuple[Actor, int, str]]:
-    """Each such connection, with an actor that has it and its name there."""
+def keepers(scene: Scene, is_wanted: Callable[[Obj], bool]) -> list[tuple[Actor, int, str]]:
+    """Each wanted connection of the program, with an actor that has it and its name there."""
     found = []
     for process in scene.snapshot.processes:
-        if any(map(wanted, process.objects.values())):
-            actors = scene.by_process[process.pid]
-            own = [(a, *pair) for a in actors for pair in connections(a, wanted).items()]
-            seen = {key for _, key, _ in own}
-            for main in scene.mains(process.pid):  # A global that no running function names.
-                for text, root in process.globals.items():
-                    keys = (k for k in main.linked([root], depth=6) if k not in seen)
-                    own += [(main, key, text) for key in keys if wanted(main.obj(key))]
-            found += own
+        if not any(map(is_wanted, process.objects.values())):
+            continue
+        actors = scene.by_process[process.pid]
+        in_frames = [(a, *pair) for a in actors for pair in connections(a, is_wanted).items()]
+        found += in_frames
+        seen = {key for _, key, _ in in_frames}
+        for main in scene.mains(process.pid):  # A global that no running function names.
+            for expression, root in process.globals.items():
+                keys = (key for key in main.with_wrapped([root], _DEPTH) if key not in seen)
+                found += [(main, key, expression) for key in keys if is_wanted(main.obj(key))]
     return found

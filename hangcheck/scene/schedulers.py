@@ -1,65 +1,94 @@
-"""What libraries with tasks of their own share: one thread, and turns on it."""
+"""The base of libraries with tasks of their own, which take turns on one thread."""
 
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
+from typing import NamedTuple
 
 from hangcheck.model.diagnosis import Kind
-from hangcheck.scene import kernel
-from hangcheck.scene.actors import Actor, Wait
-from hangcheck.scene.calls import Calls, by_calls
+from hangcheck.model.snapshot import Frame
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.calls import Calls, wait_by_table
 from hangcheck.scene.index import Scene
-from hangcheck.scene.library import Host, Library
+from hangcheck.scene.kernel import syscall_wait
+from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.shapes import Heap
+from hangcheck.scene.waits import Wait
+
+
+class Suspended(NamedTuple):
+    """A task as its scheduler lists it. Each number is an address."""
+
+    key: int
+    body: int
+    """The task's coroutine or greenlet."""
+    awaits: int = 0
+    main: bool = False
 
 
 class Scheduler(Library):
-    calls: Calls = MappingProxyType({})
     loop = ""
-    """What its users call the loop, as in "gevent's hub"."""
+    """What the library's users call its loop, as in "gevent's hub"."""
+    loop_frame = ("", "")
+    """The module and function that run the tasks."""
     unblock = ""
-    """How to do blocking work without blocking that."""
+    """The advice on how to do blocking work without blocking the loop."""
+    calls: Calls = MappingProxyType({})
+    hub = ""
+    """The module that, once loaded, makes each greenlet one of the tasks."""
+    runs_callbacks = False
+    """The loop does work outside its tasks too, so a loop that wakes may be getting on."""
 
-    def is_polling(self, actor: Actor) -> bool:
-        """A thread in its scheduler, and in no code that this has called."""
-        inside = any((frame.module, frame.name) in self.schedulers for frame in actor.below)
-        return inside and (actor.syscall is None or actor.syscall.call in ("poll", "sleep"))
-
-    def is_blocked(self, actor: Actor) -> bool:
-        """Its thread, in a wait that lets no task run."""
-        thread = actor.thread
-        runs = actor.tasks or any((f.module, f.name) in self.schedulers for f in actor.frames)
-        if not thread or not runs or thread.state == "running" or thread.wants_gil:
-            return False
-        return not self.is_polling(actor)
-
-    def _turn(self, scene: Scene, actor: Actor) -> list[Actor]:
-        return scene.find(actor.process, "tid", actor.task.thread) if actor.task else []
-
-    def idle(self, scene: Scene, actor: Actor) -> Wait | None:
-        turn = self._turn(scene, actor) if actor.runtime is self else []
-        if not any(map(self.is_blocked, turn)):
-            return None
-        return Wait("loop", f"waits for its turn on {self.loop}", turn, turn=turn)
+    def tasks(self, heap: Heap, variables: Mapping[str, int]) -> list[Suspended] | None:
+        """List the tasks, given the variables of the loop's frame. None means "not found"."""
+        return None
 
     def task_wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        return by_calls(scene, actor, self.calls)
+        return wait_by_table(scene, actor, self.calls)
+
+    def has_loop_frame(self, frames: Iterable[Frame]) -> bool:
+        return any((frame.module, frame.name) == self.loop_frame for frame in frames)
+
+    def _is_polling(self, actor: Actor) -> bool:
+        """Whether a thread is in the loop itself, and in no code that the loop has called."""
+        polls = actor.syscall is None or actor.syscall.call in ("poll", "sleep")
+        return polls and self.has_loop_frame(actor.library_frames)
+
+    def is_blocked(self, actor: Actor) -> bool:
+        """Whether this is the loop's thread, in a wait that lets no task run."""
+        thread = actor.thread
+        if not thread or thread.state == "running" or thread.wants_gil:
+            return False
+        is_loops = bool(actor.tasks) or self.has_loop_frame(actor.frames)
+        return is_loops and not self._is_polling(actor)
+
+    def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
+        return ["in callback"] if self.is_blocked(actor) else []
 
     def wait(self, scene: Scene, actor: Actor) -> Wait | None:
-        if actor.task and actor.runtime is self:
-            wait = self.task_wait(scene, actor) or Wait("unknown", f"waits inside {self.name}")
-            wait.turn = self._turn(scene, actor)
+        if actor.task and actor.scheduler is self:
+            threads = scene.find(actor.process, "tid", actor.task.thread)
+            if any(map(self.is_blocked, threads)):
+                wait = turn_wait(self.loop, threads)
+            else:
+                wait = self.task_wait(scene, actor) or Wait("unknown", f"waits inside {self.name}")
+            wait.loop_thread = threads
             return wait
-        if not actor.thread or not self.is_polling(actor):
-            return None
+        return self._loop_wait(scene, actor) if actor.thread and self._is_polling(actor) else None
+
+    def _loop_wait(self, scene: Scene, actor: Actor) -> Wait:
         text = f"runs {self.loop}"
         if mains := [each for each in actor.tasks if each.task and each.task.main]:
-            return Wait("loop", text, mains[:1])
-        outside = kernel.recognise(scene, actor)
-        if outside and (outside.kind == "outside" or (outside.on and not actor.tasks)):
-            return outside
-        return Wait("loop", text, may=actor.tasks[:64])
-
-    def host(self, actor: Actor) -> Host | None:
-        return Host(self.loop, self.unblock) if self.is_blocked(actor) else None
+            return Wait("loop", text, blocked_by=mains[:1])
+        polled = syscall_wait(scene, actor)
+        if polled and (polled.kind == "outside" or (polled.blocked_by and not actor.tasks)):
+            return polled
+        return Wait("loop", text, possible_wakers=actor.tasks[:64])
 
     def fix(self, actor: Actor, kind: Kind) -> str:
-        is_on_task = kind == "self-deadlock" and any(holder.task for holder in actor.wait.on)
-        return self.unblock if is_on_task and actor.thread else super().fix(actor, kind)
+        blocks_own_loop = kind in ("callback-deadlock", "self-deadlock") and self.is_blocked(actor)
+        return self.unblock if blocks_own_loop else super().fix(actor, kind)
+
+
+def turn_wait(loop: str, threads: list[Actor]) -> Wait:
+    """The wait of every task of a loop whose thread is blocked."""
+    return Wait("loop", f"waits for its turn on {loop}", blocked_by=threads, relation="dispatcher")

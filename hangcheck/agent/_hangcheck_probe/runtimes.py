@@ -1,6 +1,6 @@
 """Forks, and the native runtimes that a fork or a callback can catch out.
 
-Which functions mark what is for each library's module to say: see `Library.probes`.
+Which functions mark what is for each library's module to say: see `Probe` in scene/traits.py.
 """
 
 from __future__ import annotations

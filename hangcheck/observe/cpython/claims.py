@@ -76,8 +76,7 @@ class Claims:
         objects = [each for each in dict.fromkeys(receivers) if each and self._is_undescribed(each)]
         if objects:
             asker = stack[depth].frame
-            asker.wants = Claim(objects[-1], objects, self._likeness(objects[-1]), asker.line)
-            asker.wants.bare = "enter__" not in stack[depth - 1].frame.name
+            asker.wants = self._claim(objects[-1], objects, asker, asker.line)
         return objects
 
     def _depth_of_acquiring_call(self, stack: list[Call]) -> int:
@@ -105,17 +104,23 @@ class Claims:
         scope = self._scope_of(frame) if frame.user else None
         lines = [line for line, _ in scope.entered(frame.line)] if scope else []
         taken = [
-            (manager, lines[index] if index < len(lines) else 0, False)
+            (manager, lines[index] if index < len(lines) else 0)
             for index, manager in enumerate(self._interpreter.managers(raw))
         ]
         if scope and (acquired := scope.acquired_before(frame.line)):
             values = self._values_in(raw, scope)
-            taken += [(values[text], at, True) for text, at in acquired.items() if text in values]
-        for manager, line, bare in taken:
+            taken += [(values[text], at) for text, at in acquired.items() if text in values]
+        for manager, line in taken:
             for subject in filter(self._is_undescribed, self._subjects(manager)):
                 shared = sorted(wanted & self._near(subject)) if wanted else []
                 if shared or frame.user:
-                    yield Claim(subject, shared, self._likeness(subject), line, bare)
+                    yield self._claim(subject, shared, frame, line)
+
+    def _claim(self, subject: int, objects: list[int], frame: Frame, line: int) -> Claim:
+        scope = self._scope_of(frame) if frame.user else None
+        methods = [method for _, method in scope.callees.get(line, ())[:1]] if scope else []
+        way = hash((self._objects.type_of(subject).name, *filter(None, methods))) & 0xFFFFFFFF
+        return Claim(subject, objects, self._likeness(subject), line, way)
 
     def _subjects(self, manager: int) -> list[int]:
         """A context manager made from a generator stands for its `self`, or else its variables."""

@@ -164,8 +164,9 @@ class Frames:
             variables = self._interpreter.variables(raw)
             if self._with_locals and frame.user:
                 frame.locals = {n: describe(self._interpreter, v) for n, v in variables.items()}
-            if name := self._known.statements.get((frame.module.partition(".")[0], frame.name)):
-                frame.statement = _head(self._objects.key(variables.get(name, 0)))
+            if self._known.is_frame("runs SQL", frame):
+                text = variables.get("query") or variables.get("statement", 0)
+                frame.statement = _head(self._objects.key(text))
             named = self._named(raw, variables, scope if frame.user else None)
             for name, address in named.items():
                 self._refer(frame, name, address)
@@ -385,11 +386,11 @@ class Frames:
     def reading(self, raws: list[RawFrame], is_task: bool = False) -> Reading:
         digester, places = Digester(self._program, self._shapes), self._library_part(raws)
         if is_task:  # No clock tells whether a task has run, but one that sleeps surely will.
-            digester.instances = not self._known.pauses.isdisjoint(places)
+            digester.instances = any(self._known.has_trait("pauses", *place) for place in places)
         pollers = (
             index + 1
             for index, (module, name) in enumerate(places)
-            if (module.partition(".")[0], name) in self._known.pollers
+            if self._known.has_trait("polls", module, name)
             or (name == "acquire" and self._retries(raws[index]))
         )
         skipped = max(pollers, default=0)
@@ -403,10 +404,8 @@ class Frames:
         for index, raw in enumerate(raws[:100]):
             frame = self._place(raw.code, raw.line)
             own = frame.user or not frame.module
-            library = self._known.of_module(frame.module)
-            is_stream = library is not None and frame.module in library.shows_progress
-            varies = library is not None and frame.module.partition(".")[0] in library.varies
-            if not budget or (varies and not is_stream):
+            is_stream = self._known.is_frame("shows progress", frame)
+            if not budget or (self._known.is_frame("varies", frame) and not is_stream):
                 continue
             budget -= 1
             scope = self._scope(frame) if frame.user else None

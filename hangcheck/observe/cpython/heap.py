@@ -8,6 +8,7 @@ from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.tasks import MOST_TASKS
+from hangcheck.scene.library import Answer, Library
 
 _MOST_ITEMS = 200
 
@@ -15,6 +16,16 @@ _MOST_ITEMS = 200
 class ProcessHeap:
     def __init__(self, program: Program, main_stack: Callable[[], list[RawFrame]]) -> None:
         self._program, self._objects, self._main_stack = program, program.objects, main_stack
+
+    def ask(self, library: Library, hook: Callable[..., Answer], *args: object) -> Answer | None:
+        """Let a library module read from this heap. Memory that cannot be read is not its fault."""
+
+        def read() -> Answer | None:
+            with contextlib.suppress(Unreadable):
+                return hook(self, *args)
+            return None
+
+        return self._program.known.ask(library, read)
 
     def member(self, module: str, name: str) -> int:
         return self._program.interpreter.member(module, name)

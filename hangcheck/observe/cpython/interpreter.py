@@ -11,7 +11,8 @@ from hangcheck.observe.cpython.code import Code, read_code
 from hangcheck.observe.cpython.locate import Runtime
 from hangcheck.observe.cpython.memory import Memory, Unreadable
 from hangcheck.observe.cpython.objects import Objects, Type
-from hangcheck.scene.library import Libraries, Shape
+from hangcheck.scene.library import Libraries
+from hangcheck.scene.shapes import Shape
 
 GENERATORS = ("generator", "coroutine", "async_generator")
 _MOST_THREADS = 100_000

@@ -17,7 +17,7 @@ from hangcheck.observe.cpython.walk import Walk
 from hangcheck.observe.files import Files
 from hangcheck.observe.signals import signal_name
 from hangcheck.observe.source import hazards
-from hangcheck.scene.index import SUPPLIES
+from hangcheck.scene.usage import SUPPLIES
 
 _MOST_OBJECTS = 150_000
 """For all the walks of one process. Past this a reach has a gap, and so proves nothing."""
@@ -27,6 +27,8 @@ _MOST_LISTINGS = 8
 _MOST_LISTED = 100_000
 """A crew's size times its objects: each actor has a copy, in the graph and in the report."""
 _STDERR = 2
+_RUNS_TASK = ("asyncio.base_events", "run_until_complete")
+"""The frames from this one outwards go on only when its task has finished."""
 _STATE_WORDS = 40
 _ENDINGS = {method for methods in SUPPLIES.values() for method in methods}
 _HOOKS = {
@@ -213,8 +215,8 @@ class Surveyor:
         """A thread's frames; those of them that wait for a task to finish; and that task."""
         raws = self._interpreter.steady_stack(self._states[tid].address)
         for index, raw in enumerate(raws):
-            if name := self._program.known.runners.get(self._place(raw)):
-                task = self._interpreter.variables(raw).get(name, 0)
+            if self._place(raw) == _RUNS_TASK:
+                task = self._interpreter.variables(raw).get("future", 0)
                 if any(task == known.key for known in self._process.tasks):
                     return raws[:index], raws[index:], task
         return raws, [], 0
@@ -233,7 +235,7 @@ class Surveyor:
     def _frames(self, walk: Walk, raws: list[RawFrame], first: int = 0) -> None:
         has_begun = False
         for index, raw in enumerate(raws):
-            if self._place(raw) not in self._program.known.starters:
+            if not self._program.known.has_trait("starts actor", *self._place(raw)):
                 has_begun |= raw.code.name == "run"
                 if index >= first:
                     walk.frame(raw, raws[index - 1] if index else None)
@@ -252,7 +254,7 @@ class Surveyor:
         if not raws and not self._has_ended(thread.tid):
             walk.give_up("it runs native code")
         # A forked worker never returns into its parent's frames, or the one that forked it.
-        if inherited := max(lib.inherited(thread.frames) for lib in self._program.known.all):
+        if inherited := len(thread.frames) - self._program.known.count_own_frames(thread.frames):
             raws = raws[: -inherited - 1]
         self._frames(walk, raws, self._quiet_frames(raws))
         words = self._interpreter.memory.words(self._states[thread.tid].address, _STATE_WORDS)
@@ -283,9 +285,10 @@ class Surveyor:
         if table is None or handlers.NATIVE in own.values():
             return walk.give_up("it has a signal handler that cannot be looked into")
         walk.hand_on(handler for number, handler in table.items() if signal_name(number) in own)
-        heap = ProcessHeap(self._program, lambda: self._main_stack)
-        for library in self._program.known.all if own else ():
-            walk.hand_on(library.signal_callbacks(heap))
+        if own:  # asyncio keeps the callbacks of `add_signal_handler` in its loop.
+            heap = ProcessHeap(self._program, lambda: self._main_stack)
+            loop = heap.main_variable("asyncio.base_events", "run_forever", "self")
+            walk.hand_on([heap.attribute(loop, "_signal_handlers")])
 
     @property
     def _main_stack(self) -> list[RawFrame]:
@@ -295,7 +298,7 @@ class Surveyor:
     def _task(self, walk: Walk, key: int) -> None:
         walk.instance(key, self._objects.type_of(key), unseal=True)
         for thread in self._process.threads:
-            runs = any((f.module, f.name) in self._program.known.runners for f in thread.frames)
+            runs = any((f.module, f.name) == _RUNS_TASK for f in thread.frames)
             if runs and thread.tid in self._states:
                 _, outer, task = self._stack(thread.tid)
                 self._frames(walk, outer if task == key else [])

@@ -21,6 +21,7 @@ from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS, loop_thread, read_task, task_addresses
 from hangcheck.observe.files import Files
 from hangcheck.observe.signals import signal_name
+from hangcheck.scene.library import Library, ProcessFacts
 
 _MOST_LINES = 10_000
 
@@ -42,8 +43,8 @@ class Reader:
         self._shapes = Shapes(program, shared_key)
         self._frames = Frames(program, self._shapes, files, with_locals)
         loaded = program.known.of_process(process)
-        self._frames.spins = any(library.spins for library in loaded)
-        self._has_pollers = any(library.pollers for library in loaded)
+        self._frames.spins = any("spins" in library.traits for library in loaded)
+        self._has_pollers = any("polls" in library.traits for library in loaded)
         self._states = interpreter.threads({thread.tid for thread in process.threads})
         self._running = {thread.tid for thread in process.threads if thread.state == "running"}
         self.readings: dict[int, Reading] = {}
@@ -222,10 +223,9 @@ class Reader:
         found = dict.fromkeys(handlers.set_natively(self._process, table), handlers.NATIVE)
         for number, handler in table.items():
             name, code = self._handler(handler)
-            module, _, function = name.rpartition(".")
-            is_default = (module, function) in self._program.known.default_handlers
+            is_default = name in self._program.known.with_trait("default handler")
             if not (is_default and number == signal.SIGINT):
-                found[signal_name(number)] = function
+                found[signal_name(number)] = name.rpartition(".")[2]
                 self._frames.handlers[code] = signal_name(number)
         self._process.handlers = found
 
@@ -237,8 +237,12 @@ class Reader:
             lines = objects.items(entry[2], _MOST_LINES) if len(entry) == 4 else None
             return [objects.text(line, 2000).rstrip("\n") for line in lines or ()]
 
-        for library in self._program.known.all:
-            self._files.note_cells(library.cells(heap), read)
+        for facts in self._facts(self._program.known.all):
+            self._files.note_cells(facts.cells, read)
+
+    def _facts(self, libraries: list[Library]) -> list[ProcessFacts]:
+        heap = ProcessHeap(self._program, lambda: self._stack(self._process.pid))
+        return list(filter(None, (heap.ask(each, each.read_process) for each in libraries)))
 
     def _handler(self, address: int) -> tuple[str, int]:
         """A handler's dotted name and its code, inside any method or partial that wraps it."""
@@ -313,21 +317,22 @@ class Reader:
 
     def rank(self) -> tuple[int, int] | None:
         """The rank and the world size that a library has been given."""
-        heap = ProcessHeap(self._program, lambda: self._stack(self._process.pid))
-        for library in self._program.known.of_process(self._process):
-            with contextlib.suppress(Unreadable):
-                if found := library.rank(heap):
-                    return found
-        return None
+        loaded = self._program.known.of_process(self._process)
+        return next((facts.rank for facts in self._facts(loaded) if facts.rank), None)
 
     def describe(self, system: System) -> list[str]:
         """Fill in the interpreter's details; return its import path."""
         objects, member = self._objects, self._interpreter.member
         system.imported = []
-        heap = ProcessHeap(self._program, lambda: self._stack(self._process.pid))
-        for library in self._program.known.all:
-            with contextlib.suppress(Unreadable):
-                library.describe(heap, system)
+        with contextlib.suppress(Unreadable):
+            heap = ProcessHeap(self._program, list)
+            default = member("multiprocessing.context", "_default_context")
+            context = heap.attribute(default, "_actual_context")
+            names = (
+                heap.attribute(each, "_name")
+                for each in (context, heap.attribute(default, "_default_context"))
+            )
+            system.start_method = next(filter(None, map(heap.text, names)), "")
         with contextlib.suppress(Unreadable, KeyError):
             system.python = objects.text(member("sys", "version"))
             system.executable = objects.text(member("sys", "executable"))

@@ -11,7 +11,7 @@ from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS, chain
-from hangcheck.scene.library import Library, Suspended
+from hangcheck.scene.schedulers import Scheduler, Suspended
 
 _GREENLET = "greenlet.greenlet"
 _STATE, _STATE_WORDS = 2, 32
@@ -20,7 +20,7 @@ _MOST_STEPS, _MOST_SEEN = 4, 3000
 
 
 class Run(NamedTuple):
-    library: Library
+    library: Scheduler
     tid: int
     tasks: list[Suspended]
     is_idle: bool = True
@@ -52,12 +52,12 @@ class Schedulers:
         """`stack` reads a thread's frames."""
         frames = [(thread, frame) for thread in threads for frame in thread.frames]
         modules = {frame.module for _, frame in frames}
-        for library in (library for library in self._program.known.all if library.schedulers):
-            is_seen = any(module in modules for module, _ in library.schedulers)
+        for library in (each for each in self._program.known.all if isinstance(each, Scheduler)):
+            is_seen = library.loop_frame[0] in modules
             places = [
                 (thread, frame)
                 for thread, frame in (frames if is_seen else ())
-                if not frame.user and (frame.module, frame.name) in library.schedulers
+                if not frame.user and library.has_loop_frame([frame])
             ]
             if library.hub:
                 # While a greenlet runs, the hub's frames are on no thread's stack.
@@ -67,7 +67,8 @@ class Schedulers:
                 continue
             for thread, frame in places:
                 for raw in [raw for raw in stack(thread.tid) if raw.line == frame.line][-1:]:
-                    found = library.tasks(self._heap, self._program.interpreter.variables(raw))
+                    variables = self._program.interpreter.variables(raw)
+                    found = self._heap.ask(library, library.tasks, variables)
                     if found is not None and self._are_few(found):
                         yield Run(library, thread.tid, found)
 
@@ -75,7 +76,7 @@ class Schedulers:
         self.has_too_many |= len(tasks) > MOST_TASKS
         return len(tasks) <= MOST_TASKS
 
-    def _greenlets(self, library: Library) -> list[Suspended] | None:
+    def _greenlets(self, library: Scheduler) -> list[Suspended] | None:
         if not self._heap.member(library.hub, "__name__"):
             return None
         found = self._heap.instances(self._heap.member("greenlet", "greenlet"))
@@ -87,7 +88,7 @@ class Schedulers:
         self, run: Run, found: Suspended, raws: list[RawFrame], frames: list[Frame]
     ) -> Task | None:
         """None for one that has not begun, is running, or is the scheduler itself."""
-        if not frames or any((f.module, f.name) in run.library.schedulers for f in frames):
+        if not frames or run.library.has_loop_frame(frames):
             return None
         starter = len(frames) > 1 and frames[-1].name in ("main", "run")
         entry = next((frame for frame in reversed(frames) if frame.user), frames[-1 - starter])

@@ -12,7 +12,7 @@ from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.referents import simple_queue_items
-from hangcheck.scene.library import Shape
+from hangcheck.scene.shapes import Shape
 
 _MOST_LINKS = 2000
 
@@ -82,8 +82,8 @@ class Shapes:
                 else:
                     members = objects.items(value, _MOST_LINKS)
                     self._link(obj, name.lstrip("_"), [value] if members is None else members)
-        if library := self._known.of_type(obj.type):
-            library.read(self._heap, address, obj)
+        if shape.read and (library := self._known.of_type(obj.type)):
+            self._heap.ask(library, shape.read, address, obj)
             for name in list(obj.links):
                 self._link(obj, name, obj.links.pop(name))
         if obj.type in ("_thread.lock", "_thread.RLock"):

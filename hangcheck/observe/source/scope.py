@@ -108,7 +108,7 @@ def study(root: ast.AST, scope: Scope) -> Scope:
             scope.expressions[ast.unparse(node)] = steps
         if isinstance(node, ast.Call):
             owner, method = getattr(node.func, "value", node.func), getattr(node.func, "attr", "")
-            if called(node) in known().loops:
+            if called(node) in known().with_trait("native loop"):
                 scope.calls.append((node.lineno, called(node), "?[]"))
             for line in {node.lineno, node.func.end_lineno or 0}:
                 scope.callees.setdefault(line, []).append((steps_of(owner) or (), method))

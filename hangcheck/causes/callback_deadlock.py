@@ -1,0 +1,77 @@
+"""callback-deadlock: a callback on a runtime's own thread waits for work that only it can do.
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        asyncio.run_coroutine_threadsafe(work(), loop).result()    # This blocks that very loop.
+
+The witness is a ring, with no lock in it, through a thread that a runtime needs back.
+"""
+
+from hangcheck.causes.finding import Finding, waits
+from hangcheck.graph.inferences.crews import is_native_thread, symbols_allow
+from hangcheck.graph.sets import StuckSet
+from hangcheck.graph.walks import all_edges, follow
+from hangcheck.model.names import capital
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.waits import EXCLUSIVE, OPEN
+
+
+def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
+    for actor in actors:
+        wait = actor.wait
+        if wait.relation == "dispatcher" and actor in wait.awaited:
+            if not stuck.graph.can_move(actor):
+                return _describe(actor, [])
+        elif (ring := _ring_through_callback(actor)) is not None:
+            return _describe(actor, ring)
+    return None
+
+
+def _ring_through_callback(actor: Actor) -> list[Actor] | None:
+    """Those whom a callback waits for, if they in turn wait for its thread."""
+    wait = actor.wait
+    if "in callback" not in actor.marks or "exiting" in actor.marks or wait.is_idle:
+        return None
+    if wait.kind not in (*OPEN, "join"):
+        return None
+    reached = follow(wait.awaited, all_edges)
+    if any(other.wait.kind in EXCLUSIVE for other in reached):
+        return None  # A lock in the ring makes it a lock cycle.
+    # Work that a loop's own thread hands to that loop has not even become a task.
+    is_unscheduled = "blocks loop" in actor.marks and wait.kind == "future" and not wait.blocked_by
+    return list(reached) if actor in reached or is_unscheduled else None
+
+
+def _describe(actor: Actor, ring: list[Actor]) -> Finding:
+    library = actor.marks.get("in callback")
+    runtime = library.name if library else actor.called_package
+    worker = "task" if actor.task else "thread"
+    return Finding(
+        "callback-deadlock",
+        f"{capital(actor.title)} runs a callback{f' for {runtime}' if runtime else ''}, and "
+        f"{actor.wait.text}. That needs this same {worker}, which is busy with the callback.",
+        list(dict.fromkeys([actor, *ring])),
+        f"Return from the callback at once, and do the waiting in another {worker}.",
+        end="" if actor in ring else f"this very {worker}, once the callback has returned",
+    )
+
+
+def find_behind_spinner(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
+    """A native call spins until its own thread is done, whose callback needs that call's lock."""
+    (holder, *others), name = workers, workers[0].called_package
+    if others or not name or not (holder.activity and holder.activity.pinned):
+        return None
+    for actor in stuck.scene.peers(holder):
+        needs_lock = actor.thread and actor.thread.mutex_owner and actor.wait.blocked_by == [holder]
+        if not needs_lock or actor.called_package != name:
+            continue
+        if is_native_thread(actor) and symbols_allow(actor, name):
+            return Finding(
+                "callback-deadlock",
+                f"{waits(actor)}, in a callback on a thread of {name}. {capital(holder.title)} "
+                f"keeps that lock until its own call{holder.where} is done, which needs the callback.",
+                [actor, holder],
+                f"In the callback, use another connection or object of {name}'s, or none.",
+                evidence=[f"{capital(holder.title)} uses the CPU, but stays in that one call."],
+            )
+    return None

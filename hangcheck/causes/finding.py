@@ -1,0 +1,73 @@
+"""What a pattern returns, and the wording that the patterns share."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from hangcheck.model import paths
+from hangcheck.model.diagnosis import Kind, Place
+from hangcheck.model.names import capital
+from hangcheck.model.snapshot import Death
+from hangcheck.scene.actors import Actor, first_user_frame, place_of
+
+
+@dataclass
+class Finding:
+    kind: Kind
+    summary: str
+    witness: list[Actor]
+    """The actors whose edges make up the pattern. The first is the one to look at."""
+    fix: str = ""
+    """The usual advice. A library's own advice takes its place."""
+    other_fixes: list[str] = field(default_factory=list)
+    evidence: list[str] = field(default_factory=list)
+    """What was seen beyond the waits of the witness."""
+    blame: Place | None = None
+    """The cause's line, if it is not the first witness's."""
+    end: str = ""
+    """The thing at which the first witness's chain ends."""
+    is_idle: bool = False
+    """The wait looks like a server's, a prompt's or a plain sleep, which are meant to last."""
+
+
+def library_fix(actors: Iterable[Actor], kind: Kind) -> str:
+    """The first advice that a library of one of these actors has for this kind."""
+    for actor in actors:
+        owner = actor.libraries.named(actor.wait.resource.owner)
+        for library in (*actor.relevant_libraries, *filter(None, [owner])):
+            if fix := actor.libraries.ask(library, library.fix, actor, kind):
+                return fix
+    return ""
+
+
+def waits(actor: Actor) -> str:
+    """The start of a sentence, as in "Thread a waits for the lock `b`"."""
+    return f"{capital(actor.title)} {actor.wait.text}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listed(words: Iterable[str], most: int = 4) -> str:
+    items = list(dict.fromkeys(words))
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def died(death: Death) -> str:
+    if death.what == "process":
+        return f"{death.name} was {death.cause}" if death.signal else f"{death.name} {death.cause}"
+    # The text is cut between words, so that no part of a secret escapes masking.
+    cause = textwrap.shorten(death.cause, 160, placeholder=" …")
+    frame = first_user_frame(death.frames)
+    where = f" at {paths.at(frame.file, frame.line)}" if frame else ""
+    return f"{death.what} {death.name} died{where} of {cause}"
+
+
+def forked_at(actor: Actor) -> Place | None:
+    """The user's line that forked an actor's process."""
+    fork = actor.process.fork
+    frame = first_user_frame(fork.frames if fork else actor.inherited_frames)
+    return place_of(frame) if frame else None

@@ -1,0 +1,59 @@
+"""slow: not hung, but still making progress.
+
+The witness is an actor that the main thread waits for, and that was seen to advance.
+"""
+
+from hangcheck.causes.finding import Finding, plural
+from hangcheck.graph.progress import computes
+from hangcheck.graph.sets import StuckSet
+from hangcheck.model.names import capital
+from hangcheck.scene.actors import Actor
+
+_MORE_TIME = "Give it more time, or use --stall, which does not end a program that makes progress."
+_CHECK_LOOP = "If this work should have ended by now, check the exit condition of its loop."
+
+
+def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
+    """An awaited actor is between two steps of a slow but steady pace, or a dump has it running."""
+    if paced := list(filter(_keeps_its_pace, ends)):
+        return describe(stuck, paced)
+    for actor in (a for a in ends if a.wait.kind == "running" and a.wait.basis == "text"):
+        return Finding(
+            "slow",
+            f"The program is not blocked: {actor.title} is computing{actor.where}.",
+            [actor],
+            "Take a few more dumps, or run `py-spy top`, to see whether it moves on.",
+            [_CHECK_LOOP],
+            ["One dump cannot tell a long computation from an endless one."],
+        )
+    return None
+
+
+def _keeps_its_pace(actor: Actor) -> bool:
+    activity = actor.activity
+    return actor.wait.kind == "sleep" and bool(activity and activity.quiet < 2 * activity.pace)
+
+
+def describe(stuck: StuckSet, workers: list[Actor]) -> Finding:
+    busy = list(filter(computes, workers))
+    if first := next((actor for actor in busy or workers if actor.frames), None):
+        what = f"{first.title} is {'computing' if busy else 'moving on'}{first.where}"
+    else:  # A runtime's own threads do the work, for the thread that waits in it.
+        candidates = (*reversed(stuck.chain), *workers)
+        first = next((actor for actor in candidates if actor.frames), workers[0])
+        count = len(busy or workers)
+        threads = f"{'are' if count > 1 else 'is'} {plural(count, 'native thread')}"
+        what = f"there {threads} at work for {first.title}{first.where}"
+    evidence = [
+        f"{capital(actor.title)} used {actor.activity.cpu:.0%} of a core{actor.where}."
+        for actor in busy[:3]
+        if actor.activity
+    ]
+    if first.user_frame and first.activity and first.activity.pinned:
+        evidence.append(
+            f"It stays in one native call{first.where}, whose progress cannot be seen. If that "
+            "should have returned by now, suspect an endless loop over its input."
+        )
+    evidence = evidence or ["It has moved to other code or data."]
+    summary = f"The program is still at work: {what}."
+    return Finding("slow", summary, [first], _MORE_TIME, [_CHECK_LOOP], evidence)

@@ -1,0 +1,1 @@
+"""The wait graph of a snapshot: who waits for whom, who is stuck, and who gets anywhere."""

@@ -1,0 +1,53 @@
+"""Where the trail ends in something that is not understood.
+
+An Unknown is a node of the graph like any other, so that no pattern can step over it. "No edge
+leads on from here" shows that no one will end a wait only if the wait is understood.
+"""
+
+import re
+from dataclasses import dataclass
+
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.index import Scene
+from hangcheck.scene.waits import OPEN
+
+_SUPPLY_CALL = re.compile(
+    r"_*(?:a?get|put|a?wait|join|result|a?next|receive|recv|read|send|write|take|pop|flush|drain)"
+)
+"""The names under which any library offers a queue, a stream, an event or a future."""
+
+
+@dataclass(frozen=True)
+class Unknown:
+    package: str
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.package}, in {self.function}" if self.package else "native code"
+
+
+def unknown_at(scene: Scene, actor: Actor) -> Unknown | None:
+    """The Unknown that an actor's wait leads to; None if the wait is understood."""
+    wait, caller = actor.wait, actor.caller
+    if wait.blocked_by or wait.relation != "direct" or wait.is_idle:
+        return None
+    is_opaque = wait.kind in ("native", "unknown") and not wait.missing
+    if not is_opaque and not (wait.kind in OPEN and _stands_for_more(scene, actor)):
+        return None
+    if caller is None or caller.user:
+        return Unknown(actor.called_package, next(iter(caller.calls), "") if caller else "")
+    return Unknown(actor.called_package, f"{caller.module}.{caller.name}")
+
+
+def _stands_for_more(scene: Scene, actor: Actor) -> bool:
+    """Whether a library may mean something else by its condition, queue or future."""
+    wait, caller = actor.wait, actor.caller
+    if caller is None or not caller.module or wait.kind in ("barrier", "stock"):
+        return False
+    if wait.library and wait.library is scene.libraries.of_module(caller.module):
+        return False  # The library's own module has said what the wait is.
+    if any(frame.wants for frame in actor.frames):
+        return True  # It is entering or acquiring something, whose holder was not found.
+    # A pool's worker or a framework may call the library for the user, so any such call will do.
+    frames = actor.library_frames[len(actor.waiting_frames) :]
+    return not (actor.user_frame and _SUPPLY_CALL.match(frames[-1].name))
