@@ -19,6 +19,7 @@ from hangcheck.durations import seconds_in
 from hangcheck.errors import MISUSE, HangcheckError
 from hangcheck.model.report import Report
 from hangcheck.watching import settings
+from hangcheck.watching.options import FLAGS, DurationFlag
 
 __all__ = ["Hang", "HangcheckError", "Report", "attach", "explain", "load", "run", "watch"]
 
@@ -82,10 +83,10 @@ def run(
     given: dict[str, Any] = {"end_if_stuck": end_if_stuck, "capture": capture, "with_code": code}
     given["own"] = None if own is None else (own,) if isinstance(own, str) else tuple(own)
     given = {name: value for name, value in given.items() if value is not None}
-    for name, value in (("timeout", timeout), ("stall", stall)):
-        given |= {} if value is None else {name: seconds_in(value, name)}
-    if kill_after is not None:
-        given["kill_after"] = seconds_in(kill_after, "kill_after") or 0.0
+    durations = {"timeout": timeout, "stall": stall, "kill_after": kill_after}
+    for flag in FLAGS.values():
+        if isinstance(flag, DurationFlag) and durations.get(flag.field) is not None:
+            given[flag.field] = flag.seconds(durations[flag.field], flag.field)
     with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
         options = settings.for_run(given)._replace(
             json=f"{folder}/result.json",

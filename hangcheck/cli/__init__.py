@@ -3,18 +3,19 @@
 import os
 import re
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from hangcheck import console
 from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError, reason
-from hangcheck.watching.options import Options, parse_run, writable
+from hangcheck.watching.options import Given, Options, checked, parse_run
 
 
-def start(command: list[str], given: dict[str, Any]) -> int:
+def start(command: list[str], given: Given) -> int:
+    """Do the work of `hangcheck run`, whichever parser has read its flags."""
     from hangcheck.watching import run, settings
 
     console.divert(given.get("messages"))
-    options = writable(settings.for_run(given))
+    options = checked(settings.for_run(given))
     if command[:1] and command[0].endswith(".zip"):
         from hangcheck.cli import replay
 

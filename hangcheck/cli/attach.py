@@ -6,10 +6,15 @@ import typer
 
 from hangcheck.cli import flags
 from hangcheck.cli.attaching import diagnose
-from hangcheck.watching.options import Options
+from hangcheck.watching.options import Given, Options
 
 
+@flags.from_table(
+    "--own", "--job", "--json", "--out", "--locals", "--code", "--no-redact", "--all", "--debug",
+    "--error-file",
+)  # fmt: skip
 def attach(
+    given: Given,
     pid: Annotated[int | None, typer.Argument(metavar="PID", min=1, show_default=False)] = None,
     match: Annotated[
         str | None,
@@ -25,30 +30,12 @@ def attach(
             ),
         ),
     ] = False,
-    own: flags.Own = None,
-    job: flags.Job = None,
-    json: flags.Json = None,
-    out: flags.Out = None,
-    with_locals: flags.Locals = False,
-    with_code: flags.Code = False,
-    no_redact: flags.NoRedact = False,
-    show_all: flags.All = False,
 ) -> None:
     """Diagnose a running process and its descendants, without disturbing them.
 
     Example: hangcheck attach --match train.py
     """
-    options = Options(
-        json=json,
-        out=out,
-        job=job,
-        with_locals=with_locals,
-        with_code=with_code,
-        redact=not no_redact,
-        show_all=show_all,
-        own=tuple(own or ()),
-    )
-    diagnose(pid, match, native, options)
+    diagnose(pid, match, native, Options(**given))
 
 
 def register(app: typer.Typer) -> None:

@@ -16,7 +16,7 @@ def diagnose(pid: int | None, match: str | None, native: bool, options: Options)
     from hangcheck.watching.reporter import publisher_for
 
     options = options._replace(own=options.own or settings.only("own").own)
-    publisher = publisher_for(checked(None, None, options))
+    publisher = publisher_for(checked(options))
     if (pid is None) == (not match):
         raise HangcheckError("give either a PID or --match TEXT")
     if (job := options.job) is not None:

@@ -9,7 +9,7 @@ from hangcheck import files
 from hangcheck.cli import flags
 from hangcheck.cli.experiment import conclude, progress, script_of
 from hangcheck.errors import INTERRUPTED, HangcheckError
-from hangcheck.watching.options import Options, checked
+from hangcheck.watching.options import Options, with_limits
 
 
 def bisect(
@@ -54,7 +54,7 @@ def bisect(
     from hangcheck.render.publish import Publisher
     from hangcheck.watching.settings import only
 
-    script, options = script_of(command, checked(timeout, stall, Options(json=json)))
+    script, options = script_of(command, with_limits(timeout, stall, Options(json=json)))
     files.check_writable(markdown, "--md")
     if (wanted := requirement(package)).specifier or wanted.url:
         raise HangcheckError(f"give the package's name alone, not {package!r}")

@@ -8,10 +8,12 @@ import typer
 from hangcheck import console
 from hangcheck.cli import flags
 from hangcheck.errors import HangcheckError
-from hangcheck.watching.options import Options, checked
+from hangcheck.watching.options import Given, Options, checked
 
 
+@flags.from_table("--own", "--json", "--no-redact", "--all", "--debug")
 def explain(
+    given: Given,
     file: Annotated[
         str, typer.Argument(metavar="FILE", help="A log, dump or core file; - for stdin.")
     ] = "-",
@@ -19,13 +21,9 @@ def explain(
         str | None,
         typer.Option("--source", metavar="DIR", help="Read the program's source from this folder."),
     ] = None,
-    own: flags.Own = None,
-    json: flags.Json = None,
     out: Annotated[
         str | None, typer.Option("--out", metavar="DIR", help="Save the full report here.")
     ] = None,
-    no_redact: flags.NoRedact = False,
-    show_all: flags.All = False,
 ) -> None:
     """Diagnose a pasted stack dump, the dumps inside a log, or a core file.
 
@@ -37,12 +35,10 @@ def explain(
     from hangcheck.watching import explain as watch
     from hangcheck.watching.reporter import publisher_for
 
-    options = checked(
-        None, None, Options(json=json, out=out, redact=not no_redact, show_all=show_all)
-    )
-    if json and file != "-" and os.path.realpath(json) == os.path.realpath(file):
-        raise HangcheckError(f"--json {json} would overwrite the dump itself")
-    report = watch.explain_file(file, source, tuple(own or ()))
+    options = checked(Options(**given, out=out))
+    if options.json and file != "-" and os.path.realpath(options.json) == os.path.realpath(file):
+        raise HangcheckError(f"--json {options.json} would overwrite the dump itself")
+    report = watch.explain_file(file, source, options.own)
     publisher = publisher_for(options)
     publisher.secrets |= watch.secrets(report, source)
     report = publisher.save(report) if out else publisher.masked(report)

@@ -10,7 +10,7 @@ from hangcheck import files
 from hangcheck.cli import flags
 from hangcheck.cli.experiment import conclude, progress, script_of
 from hangcheck.errors import INTERRUPTED
-from hangcheck.watching.options import Options, checked
+from hangcheck.watching.options import Options, with_limits
 
 
 def matrix(
@@ -50,7 +50,7 @@ def matrix(
     from hangcheck.experiments import matrix as experiment
     from hangcheck.experiments.trials import Runner
 
-    script, options = script_of(command, checked(timeout, stall, Options(json=json)))
+    script, options = script_of(command, with_limits(timeout, stall, Options(json=json)))
     files.check_writable(markdown, "--md")
     cells, runner = experiment.cells(specs or [], pythons or [], settings or []), Runner(options)
     for text in cells[0].requirements:

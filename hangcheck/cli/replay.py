@@ -21,7 +21,7 @@ from hangcheck.render.archive import is_inside
 from hangcheck.render.publish import DEFAULT_FOLDER
 from hangcheck.render.saved import load_report
 from hangcheck.watching import run as watch
-from hangcheck.watching.options import PATHS, Options
+from hangcheck.watching.options import FLAGS, Options, PathFlag
 
 _PIN = re.compile(r"[a-z0-9][a-z0-9-]*==\d[\w.!]*")
 _STALL = 10.0
@@ -92,7 +92,9 @@ def run(command: list[str], options: Options) -> int:
         return MISUSE
     programs = os.path.dirname(_environment(project, version).executable)
     options = options._replace(out=options.out or DEFAULT_FOLDER)
-    paths = {name: os.path.abspath(path) for name in PATHS if (path := getattr(options, name))}
+    # The program runs in a temporary folder, so relative paths must be resolved first.
+    fields = [flag.field for flag in FLAGS.values() if isinstance(flag, PathFlag)]
+    paths = {name: os.path.abspath(path) for name in fields if (path := getattr(options, name))}
     options = options._replace(**paths, end_if_stuck=True)
     if report.outcome != "hung" and not (options.stall or options.timeout):
         options = options._replace(stall=_STALL)

@@ -8,7 +8,7 @@ from hangcheck import console, files
 from hangcheck.cli import flags
 from hangcheck.cli.experiment import aligned
 from hangcheck.errors import HangcheckError
-from hangcheck.watching.options import Options, checked, with_limits_read
+from hangcheck.watching.options import Given, Options, checked
 
 
 def _names(incomplete: str) -> list[str]:
@@ -43,23 +43,16 @@ def show(name: Name) -> None:
     console.show(console.plain_lines(files.read_text(scenarios.find(name).path)).rstrip())
 
 
+@flags.from_table(
+    "--timeout", "--stall", "--kill-after", "--json", "--junit", "--out", "--job", "--locals",
+    "--code", "--no-redact", "--all", "--quiet",
+)  # fmt: skip
 def run(
+    given: Given,
     name: Name,
     fixed: Annotated[bool, typer.Option("--fixed", help="Run its cure.")] = False,
     isolated: flags.Isolated = False,
-    timeout: flags.Timeout = None,
-    stall: flags.Stall = None,
-    kill_after: flags.KillAfter = None,
-    json: flags.Json = None,
-    junit: flags.Junit = None,
-    out: flags.Out = None,
-    job: flags.Job = None,
     capture: Annotated[bool, typer.Option("--capture", help="Scenarios always capture.")] = True,
-    with_locals: flags.Locals = False,
-    with_code: flags.Code = False,
-    no_redact: flags.NoRedact = False,
-    show_all: flags.All = False,
-    quiet: flags.Quiet = False,
 ) -> int:
     """Run a scenario under the watchdog, with the limits in its header.
 
@@ -70,21 +63,7 @@ def run(
     from hangcheck.watching import run as watch
 
     script = scenarios.find(name)
-    options = Options(
-        json=json,
-        junit=junit,
-        out=out,
-        job=job,
-        capture=capture,
-        with_locals=with_locals,
-        with_code=with_code,
-        redact=not no_redact,
-        show_all=show_all,
-        quiet=quiet,
-    )
-    if kill_after is not None:
-        options = options._replace(**with_limits_read({"kill_after": kill_after}))
-    options = smoke.limits(script, checked(timeout, stall, options))
+    options = smoke.limits(script, checked(Options(**given, capture=capture)))
     should_hang = not fixed and script.kind != scenarios.HEALTHY
     if fixed and not script.has_twin and script.kind != scenarios.HEALTHY:
         raise HangcheckError(f"{script.name} has no fixed twin: it does not look for --fixed")
@@ -93,7 +72,7 @@ def run(
     except InstallError as error:
         raise HangcheckError(f"{script.name} is skipped: {error}") from None
     status = watch.run([python.executable, script.path, *["--fixed"] * fixed], options)
-    if status == 0 and should_hang and not quiet:
+    if status == 0 and should_hang and not options.quiet:
         found = ", ".join(
             f"{r.name} {python.packages.get(r.name, '')}".strip() for r in script.hangs_on
         )

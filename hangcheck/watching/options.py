@@ -1,38 +1,22 @@
-"""What the user asked of a run."""
+"""The options of a run, and the one table of the flags that set them.
+
+Four things are made from `FLAGS`: the quick parser below, typer's parser and help
+(`cli/flags.py`), the keys of `[tool.hangcheck]` (`settings.py`), and the command line of a run
+that hangcheck starts itself. To add an option, add a field to `Options` and a row to `FLAGS`.
+
+Every `hangcheck run` imports this module before it starts the program, so keep its imports cheap.
+"""
 
 from typing import Any, NamedTuple
 
 from hangcheck import files
-from hangcheck.durations import parse_duration
+from hangcheck.durations import parse_duration, seconds_in
 from hangcheck.errors import HangcheckError
-
-LIMITS, PATHS = ("timeout", "stall"), ("json", "junit", "out", "job")
-VALUED = (*LIMITS, *PATHS, "kill-after", "shake", "messages", "probe")
-SWITCHES = {
-    "--capture": "capture",
-    "--locals": "with_locals",
-    "--no-redact": "redact",
-    "--all": "show_all",
-    "--quiet": "quiet",
-    "--end-if-stuck": "end_if_stuck",
-    "--no-agent": "with_agent",
-    "--predict": "predict",
-    "--code": "with_code",
-    "--yes": "agrees",
-    "--end-on-term": "end_on_term",
-    "--brief": "is_brief",
-}
-"""Each flag turns its option from the default to the opposite."""
-NO_SETTINGS = ("--yes", "--end-on-term", "--brief")
-UNDO = {
-    (flag.replace("--no-", "--") if flag.startswith("--no-") else f"--no-{flag[2:]}"): name
-    for flag, name in SWITCHES.items()
-    if flag not in NO_SETTINGS
-}
-"""These turn it back, against a project's settings."""
 
 
 class Options(NamedTuple):
+    """Everything that the user asked of a run. The help in `FLAGS` explains each field."""
+
     timeout: float | None = None
     stall: float | None = None
     json: str | None = None
@@ -45,77 +29,213 @@ class Options(NamedTuple):
     show_all: bool = False
     quiet: bool = False
     end_on_term: bool = False
-    """SIGTERM ends the tree: for the runs that repeat, matrix, bisect and smoke start."""
     end_if_stuck: bool = False
     with_agent: bool = True
     own: tuple[str, ...] = ()
-    """Installed packages that count as the user's own code."""
     messages: str | None = None
-    """A file for what hangcheck has to say, in place of stderr: for the Python API."""
     predict: bool = False
     shake: str | None = None
     probe: str | None = None
-    """The probe's folder, for a command that has prepared it or will read it."""
     with_code: bool = False
     agrees: bool = False
-    """To running the program in a report's zip."""
     is_brief: bool = False
-    """Only the diagnosis is wanted, in the JSON file and at once: for trials by the hundred."""
     kill_after: float = 30.0
-    """The most seconds that a handler for SIGTERM gets. Here 0 is no time at all."""
+    debug: bool = False
+    error_file: str | None = None
 
     def arguments(self) -> list[str]:
-        """The flags that give another `hangcheck run` these options."""
-        usual, fields = self._field_defaults, {flag: flag.replace("-", "_") for flag in VALUED}
-        valued = [f"--{f}={v}" for f, n in fields.items() if (v := getattr(self, n)) != usual[n]]
-        valued += [f"--own={name}" for name in self.own]
-        return valued + [
-            flag for flag, name in SWITCHES.items() if getattr(self, name) != usual[name]
-        ]
+        """Return the flags that give another `hangcheck run` these options."""
+        changed = (flag for flag in FLAGS.values() if getattr(self, flag.field) != flag.default)
+        return [word for flag in changed for word in flag.words(getattr(self, flag.field))]
 
 
-def checked(timeout: str | None, stall: str | None, options: Options) -> Options:
-    """Parse the limits, and find an unwritable path now, before any program starts."""
-    options = options._replace(
-        timeout=parse_duration(timeout, "--timeout"), stall=parse_duration(stall, "--stall")
-    )
-    return writable(options)
+Given = dict[str, Any]
+"""The options that the user named, by their fields in `Options`."""
 
 
-def writable(options: Options) -> Options:
-    if (options.predict or options.shake) and not options.with_agent:
-        raise HangcheckError("--predict and --shake need the agent: leave --no-agent out")
-    if options.shake == "" or (options.shake or "").startswith("-"):
-        raise HangcheckError("--shake needs a seed: any number, or one from `repeat --shake`")
-    files.check_writable(options.json, "--json")
-    files.check_writable(options.junit, "--junit")
-    files.check_writable(options.out, "--out", folder=True)
-    files.check_writable(options.job, "--job", folder=True)
-    return options
+class Flag:
+    """A flag that takes a value. Each subclass is for another type of value."""
+
+    def __init__(
+        self,
+        name: str,
+        metavar: str,
+        help: str,
+        *,
+        field: str = "",
+        short: str = "",
+        is_internal: bool = False,
+        is_setting: bool = True,
+    ) -> None:
+        self.name, self.metavar, self.help, self.short = name, metavar, help, short
+        self.field = field or name.removeprefix("--").replace("-", "_")
+        """The field of `Options` that the flag sets."""
+        self.default = Options._field_defaults[self.field]
+        self.is_internal = is_internal
+        """True for a flag that only hangcheck passes, to a copy of itself. Help leaves it out."""
+        self.is_setting = is_setting and not is_internal
+        """True if the flag is also a key of `[tool.hangcheck]`."""
+
+    def read(self, written: Any) -> Any:
+        """Turn what a parser found on the command line into the field's value."""
+        return written
+
+    def words(self, value: Any) -> list[str]:
+        """Return the words that set the field to this value, which is not its default."""
+        return [f"{self.name}={value}"]
 
 
-def parse_run(words: list[str]) -> tuple[list[str], dict[str, Any]] | None:
-    """The command and the given options; None for help, mistakes and all that is unusual."""
-    given: dict[str, Any] = {}
+class PathFlag(Flag):
+    """A flag that names a file or a folder to write."""
+
+
+class ListFlag(Flag):
+    """A flag that can be given many times."""
+
+    def read(self, written: list[str]) -> tuple[str, ...]:
+        return tuple(written)
+
+    def words(self, value: tuple[str, ...]) -> list[str]:
+        return [f"{self.name}={item}" for item in value]
+
+
+class DurationFlag(Flag):
+    """A flag that takes a time, such as 90 or 10m."""
+
+    def read(self, written: str) -> float | None:
+        return self.seconds(written, self.name)
+
+    def seconds(self, value: object, source: str) -> float | None:
+        """Read a number or a text. An error names `source` as the place where it was written."""
+        seconds = seconds_in(value, source)
+        # For a limit such as --stall, 0 means None: no limit. --kill-after always has a value,
+        # and there 0 means no time at all.
+        return 0.0 if seconds is None and self.default is not None else seconds
+
+
+class Switch(Flag):
+    """A flag with no value, which turns its field to the opposite of the default."""
+
+    def __init__(self, name: str, help: str, **details: Any) -> None:
+        super().__init__(name, "", help, **details)
+
+    @property
+    def opposite(self) -> str:
+        """The flag that overrides this one in a project's settings; empty if it is no setting."""
+        if not self.is_setting:
+            return ""
+        word = self.name.removeprefix("--")
+        return f"--{word.removeprefix('no-')}" if word.startswith("no-") else f"--no-{word}"
+
+    def read(self, written: bool) -> bool:
+        """`written` is True for the flag itself, and False for its opposite."""
+        return bool(not self.default if written else self.default)
+
+    def words(self, value: bool) -> list[str]:
+        return [self.name]
+
+
+_TABLE = (
+    DurationFlag("--timeout", "D", "End the program after this long: 90, 1.5s, 10m."),
+    DurationFlag("--stall", "D", "End it after this long without progress."),
+    DurationFlag("--kill-after", "D", "The most time for a SIGTERM handler: 30s."),
+    Switch("--end-if-stuck", "End it once any part is proven stuck, though the rest runs."),
+    Switch(
+        "--no-agent", "Leave the program's environment and PYTHONPATH alone.", field="with_agent"
+    ),
+    ListFlag("--own", "PACKAGE", "Count an installed package as your own code."),
+    Switch("--predict", "Tell what could hang in another run, if this one passes."),
+    Flag("--shake", "SEED", "Make the pauses of this seed."),
+    PathFlag("--json", "FILE", "Write the result as JSON."),
+    PathFlag("--junit", "FILE", "Write the result as JUnit XML."),
+    PathFlag("--out", "DIR", "Save reports here, not in hangcheck-reports."),
+    PathFlag("--job", "DIR", "The folder that a job's ranks share."),
+    Switch("--capture", "Copy the end of the program's output into the report."),
+    Switch("--locals", "Put local variables in the report.", field="with_locals"),
+    Switch("--no-redact", "Do not mask secrets, or the home, user and host.", field="redact"),
+    Switch(
+        "--code", "Put your modules in the report, so that its zip can be run.", field="with_code"
+    ),
+    Switch(
+        "--yes",
+        "Run the program in a report's zip without asking.",
+        field="agrees",
+        is_setting=False,  # A project's file must not agree to running a stranger's code.
+    ),
+    Switch("--all", "Show every stack.", field="show_all"),
+    Switch("--quiet", "Print no diagnosis; only save it.", short="-q"),
+    Switch("--debug", "Log to stderr how the diagnosis is reached."),
+    # The experiments and the Python API pass the rest to the runs that they start.
+    Switch("--end-on-term", "End the program's whole tree on SIGTERM.", is_internal=True),
+    Switch(
+        "--brief",
+        "Write only the diagnosis to the JSON file, and at once: for trials by the hundred.",
+        field="is_brief",
+        is_internal=True,
+    ),
+    Flag("--messages", "FILE", "Write hangcheck's messages here, not to stderr.", is_internal=True),
+    Flag("--error-file", "FILE", "If hangcheck fails, write the reason here.", is_internal=True),
+    Flag("--probe", "DIR", "The probe's folder, for the caller to read.", is_internal=True),
+)
+FLAGS = {flag.name: flag for flag in _TABLE}
+"""Every flag of `hangcheck run`, in the order of its help. Other commands take some of them."""
+
+
+def read_given(written: dict[Flag, Any]) -> Given:
+    """Turn what either parser found for each flag into the values of the options."""
+    return {flag.field: flag.read(value) for flag, value in written.items()}
+
+
+def _flag_spelled(word: str) -> Flag | None:
+    for flag in FLAGS.values():
+        opposite = flag.opposite if isinstance(flag, Switch) else ""
+        if word in (flag.name, flag.short, opposite):
+            return flag
+    return None
+
+
+def parse_run(words: list[str]) -> tuple[list[str], Given] | None:
+    """Parse the words after `hangcheck run` into the command and the options, without typer.
+
+    The result is None for --help and for any mistake. The caller then lets typer explain.
+    """
+    written: dict[Flag, Any] = {}
     rest = list(words)
     while rest and rest[0].startswith("-"):
         if (word := rest.pop(0)) == "--":
             break
-        flag, equals, value = word.partition("=")
-        if word in SWITCHES:
-            given[SWITCHES[word]] = not Options._field_defaults[SWITCHES[word]]
-        elif word in UNDO:
-            given[UNDO[word]] = Options._field_defaults[UNDO[word]]
-        elif flag.removeprefix("--") in VALUED and (equals or rest):
-            given[flag[2:].replace("-", "_")] = value if equals else rest.pop(0)
-        elif flag == "--own" and (equals or rest):
-            given["own"] = (*given.get("own", ()), value if equals else rest.pop(0))
-        else:
+        spelling, equals, value = word.partition("=")
+        flag = _flag_spelled(spelling)
+        if flag is None:
             return None
-    return rest, with_limits_read(given)
+        if isinstance(flag, Switch):
+            if equals:
+                return None
+            written[flag] = spelling != flag.opposite
+            continue
+        if not equals:
+            if not rest:
+                return None
+            value = rest.pop(0)
+        written[flag] = [*written.get(flag, []), value] if isinstance(flag, ListFlag) else value
+    return rest, read_given(written)
 
 
-def with_limits_read(given: dict[str, Any]) -> dict[str, Any]:
-    if "kill_after" in given:
-        given = given | {"kill_after": parse_duration(given["kill_after"], "--kill-after") or 0.0}
-    return given | {n: parse_duration(given[n], f"--{n}") for n in LIMITS if n in given}
+def checked(options: Options) -> Options:
+    """Refuse options that conflict, or a path that cannot be written, before any program starts."""
+    if (options.predict or options.shake) and not options.with_agent:
+        raise HangcheckError("--predict and --shake need the agent: leave --no-agent out")
+    if options.shake == "" or (options.shake or "").startswith("-"):
+        raise HangcheckError("--shake needs a seed: any number, or one from `repeat --shake`")
+    for flag in FLAGS.values():
+        if isinstance(flag, PathFlag):
+            files.check_writable(getattr(options, flag.field), flag.name, flag.metavar == "DIR")
+    return options
+
+
+def with_limits(timeout: str | None, stall: str | None, options: Options) -> Options:
+    """Return checked options, with --timeout and --stall as the user wrote them."""
+    options = options._replace(
+        timeout=parse_duration(timeout, "--timeout"), stall=parse_duration(stall, "--stall")
+    )
+    return checked(options)

@@ -1,32 +1,40 @@
-"""`[tool.hangcheck]` in the nearest pyproject.toml that has it."""
+"""Read the settings under `[tool.hangcheck]`, from the nearest pyproject.toml that has any."""
 
 import os
 from typing import Any
 
 from hangcheck import files
-from hangcheck.durations import seconds_in
 from hangcheck.errors import HangcheckError, reason
-from hangcheck.watching.options import LIMITS, NO_SETTINGS, PATHS, SWITCHES, UNDO, Options, checked
-
-KEYS = (
-    *LIMITS,
-    *PATHS,
-    "kill-after",
-    "own",
-    "shake",
-    *(flag[2:] for flag in (*SWITCHES, *UNDO) if flag not in NO_SETTINGS),
+from hangcheck.watching.options import (
+    FLAGS,
+    DurationFlag,
+    Flag,
+    Given,
+    ListFlag,
+    Options,
+    PathFlag,
+    Switch,
+    with_limits,
 )
 
 
+def _flags_by_key() -> dict[str, Flag]:
+    """Map each key to its flag. A key is a long flag, or its opposite, without the dashes."""
+    flags = [flag for flag in FLAGS.values() if flag.is_setting]
+    spelled = {flag.name: flag for flag in flags}
+    spelled |= {flag.opposite: flag for flag in flags if isinstance(flag, Switch)}
+    return {spelling.removeprefix("--"): flag for spelling, flag in spelled.items()}
+
+
 def _table(path: str) -> Any:
-    """None if the file has none. Most have not, and then nothing is imported to parse it."""
+    """Return the file's `tool.hangcheck` table, or None if it has none."""
     try:
         with open(path, "rb") as file:
             data = file.read()
     except OSError as error:
         raise HangcheckError(f"cannot read {path}: {reason(error)}") from None
     if b"hangcheck" not in data.replace(b"\0", b""):
-        return None
+        return None  # Most files end here, which saves the time to import a parser.
     import tomli
 
     text = files.without_colour(files.decode(data))
@@ -34,7 +42,7 @@ def _table(path: str) -> Any:
         tools = tomli.loads(text).get("tool")
     except (tomli.TOMLDecodeError, RecursionError) as error:
         if "tool.hangcheck" not in text:
-            return None  # It is some other tool's business.
+            return None  # The mistake is in some other tool's settings.
         raise HangcheckError(f"{path} is not valid TOML: {error}") from None
     return tools.get("hangcheck") if isinstance(tools, dict) else None
 
@@ -42,36 +50,42 @@ def _table(path: str) -> Any:
 def _unknown(key: str, where: str) -> HangcheckError:
     import difflib
 
-    (nearest,) = difflib.get_close_matches(key.lower(), KEYS, 1, 0)
+    (nearest,) = difflib.get_close_matches(key.lower(), _flags_by_key(), 1, 0)
     return HangcheckError(f"{where} is not a setting; the nearest is {nearest!r}")
 
 
 def _entry(key: str, value: Any, path: str) -> tuple[str, Any]:
+    """Check one setting from the file at `path`, and return its field and that field's value."""
     where = f"{path}: [tool.hangcheck] {key}"
-    if key not in KEYS:
-        raise _unknown(key, where)
-    if key in LIMITS:
-        return key, seconds_in(value, f"{where} =")
-    if key == "kill-after":
-        return "kill_after", seconds_in(value, f"{where} =") or 0.0
-    if key in PATHS and isinstance(value, str) and value:
-        return key, os.path.relpath(os.path.join(os.path.dirname(path), os.path.expanduser(value)))
-    if key == "shake" and type(value) in (str, int):
-        return key, str(value)
-    if key == "own" and isinstance(names := [value] if isinstance(value, str) else value, list):
-        if all(isinstance(name, str) for name in names):
-            return key, tuple(names)
-    if (name := SWITCHES.get(f"--{key}")) and isinstance(value, bool):
-        return name, Options._field_defaults[name] != value
-    if (name := UNDO.get(f"--{key}")) and isinstance(value, bool):
-        return name, Options._field_defaults[name] == value
-    examples = {"own": 'a list such as ["shop"]', "shake": "a seed"}
-    wanted = examples.get(key, "a path" if key in PATHS else "true or false")
+    match flag := _flags_by_key().get(key):
+        case None:
+            raise _unknown(key, where)
+        case DurationFlag():
+            return flag.field, flag.seconds(value, f"{where} =")
+        case Switch():
+            if isinstance(value, bool):
+                is_opposite = f"--{key}" == flag.opposite
+                return flag.field, flag.read(not value if is_opposite else value)
+            wanted = "true or false"
+        case PathFlag():
+            if isinstance(value, str) and value:
+                target = os.path.join(os.path.dirname(path), os.path.expanduser(value))
+                return flag.field, os.path.relpath(target)
+            wanted = "a path"
+        case ListFlag():
+            items = [value] if isinstance(value, str) else value
+            if isinstance(items, list) and all(isinstance(item, str) for item in items):
+                return flag.field, flag.read(items)
+            wanted = 'a list such as ["shop"]'
+        case _:
+            if type(value) in (str, int):
+                return flag.field, str(value)
+            wanted = f"a {flag.metavar.lower()}"
     raise HangcheckError(f"{where} = {value!r} is not {wanted}")
 
 
-def read() -> dict[str, Any]:
-    """By the names in `Options`. Paths count from the file's own folder."""
+def read() -> Given:
+    """Return the project's settings. A path among them counts from the file's own folder."""
     folder, below = files.working_folder(), ""
     while folder != below:
         path = os.path.join(folder, "pyproject.toml")
@@ -87,30 +101,29 @@ def read() -> dict[str, Any]:
     return {}
 
 
-def for_run(given: dict[str, Any]) -> Options:
-    """What was given wins. A run that hangcheck itself starts has been given everything."""
-    return Options(**({} if given.get("end_on_term") else read()) | given)
+def for_run(given: Given) -> Options:
+    """Return the options of a run: the project's settings, overridden by the given options."""
+    # Only hangcheck passes --end-on-term, and then it has already applied the settings.
+    project = {} if given.get("end_on_term") else read()
+    return Options(**project | given)
 
 
 def only(*names: str) -> Options:
+    """Return the default options, with the project's settings for these fields alone."""
     return Options(**{name: value for name, value in read().items() if name in names})
 
 
 def for_guards() -> Options:
-    """Those that are about reports. A whole run's limits say nothing of a test's or a block's."""
+    """Return the settings that `watch()`, pytest and notebooks obey, which are about reports.
+
+    The limits are left out, since a whole run's limit says nothing of a test's or a block's.
+    """
     return only("own", "out", "with_locals", "redact", "show_all", "with_code")
 
 
 def with_settings(timeout: str | None, stall: str | None, options: Options) -> Options:
-    """For commands that run the user's program many times: its limits, and whose code is whose."""
-    project, options = read(), checked(timeout, stall, options)
-    names = [
-        "own",
-        "end_if_stuck",
-        "with_agent",
-        "with_code",
-        "kill_after",
-        *["timeout"] * (not timeout),
-        *["stall"] * (not stall),
-    ]
+    """Add the settings that a command obeys when it runs the user's program many times."""
+    project, options = read(), with_limits(timeout, stall, options)
+    names = ["own", "end_if_stuck", "with_agent", "with_code", "kill_after"]
+    names += [name for name, written in (("timeout", timeout), ("stall", stall)) if not written]
     return options._replace(**{name: project[name] for name in names if name in project})

@@ -139,18 +139,44 @@ def test_durations(text, seconds):
     assert parse_duration(text, "--timeout") == seconds
 
 
-@pytest.mark.parametrize(
-    "flag", [*options.SWITCHES, *options.UNDO, *(f"--{n}=1" for n in (*options.VALUED, "own"))]
-)
+SWITCHES = [flag for flag in options.FLAGS.values() if isinstance(flag, options.Switch)]
+OPPOSITES = [flag.opposite for flag in SWITCHES if flag.opposite]
+SPELLINGS = [
+    *(name if flag in SWITCHES else f"{name}=1" for name, flag in options.FLAGS.items()),
+    *OPPOSITES,
+    "-q",
+    "--kill-after=0",
+    "--own=a --own=b",
+]
+
+
+@pytest.mark.parametrize("flag", SPELLINGS)
 def test_the_quick_parser_of_run_agrees_with_typer(flag, monkeypatch):
     calls = []
     monkeypatch.setattr("hangcheck.cli.run.start", lambda *parsed: calls.append(parsed))
-    for words in ([flag, "x", "--all"], [*flag.split("="), "--", "-x"]):
+    for words in ([*flag.split(), "x", "--all"], [*flag.replace("=", " ").split(), "--", "-x"]):
         invoke(["run", *words])
         command, given = options.parse_run(words)
         assert given and calls.pop() == (command, given)
         again = options.parse_run([*options.Options(**given).arguments(), "--", *command])
-        assert again == (command, {} if flag in options.UNDO else given)
+        assert again == (command, {} if flag in OPPOSITES else given)
+
+
+@pytest.mark.parametrize("word", ["--help", "--all=1", "--stall", "--no-yes", "-", "-qx"])
+def test_the_quick_parser_leaves_help_and_mistakes_to_typer(word):
+    assert options.parse_run([word]) is None
+
+
+def test_each_option_has_one_flag_and_the_manual_lists_the_public_ones():
+    flags = options.FLAGS.values()
+    assert sorted(flag.field for flag in flags) == sorted(options.Options._fields)
+    manual = (TESTS.parent / "docs/commands.md").read_text()
+    assert [f.name for f in flags if not f.is_internal and f"`{f.name}" not in manual] == []
+
+
+def test_zero_lifts_a_limit_but_gives_a_handler_no_time():
+    _, given = options.parse_run(["--stall=0", "--kill-after=0", "x"])
+    assert given == {"stall": None, "kill_after": 0}
 
 
 def test_a_zip_that_cannot_be_read_or_has_nowhere_to_go(lab):
