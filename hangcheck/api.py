@@ -18,7 +18,7 @@ from typing import Any
 from hangcheck.durations import seconds_in
 from hangcheck.errors import MISUSE, HangcheckError
 from hangcheck.model.report import Report
-from hangcheck.watching import settings
+from hangcheck.watching import failures, settings
 from hangcheck.watching.options import FLAGS, DurationFlag
 
 __all__ = ["Hang", "HangcheckError", "Report", "attach", "explain", "load", "run", "watch"]
@@ -29,7 +29,7 @@ Path = str | os.PathLike[str]
 
 
 class Hang(Exception):
-    """Raised in a `watch` block that hangs. Its text is the verdict."""
+    """Raised in a `watch` block that hangs. The exception's text is the verdict."""
 
     def __init__(self, message: str, saved: str) -> None:
         super().__init__(message, saved)
@@ -45,7 +45,11 @@ class Hang(Exception):
 
 
 def _call(words: list[str], folder: str, **how: Any) -> Report:
-    """The result of a command that writes `result.json`, or else `messages`, into the folder."""
+    """Run a hangcheck command, and return its report or raise its error.
+
+    The command's flags must send its result to `result.json` in the folder, an error to `error`,
+    and all else that it says to `messages`.
+    """
     with subprocess.Popen([sys.executable, "-P", "-m", "hangcheck", *words], **how) as child:
         try:
             child.wait()
@@ -55,10 +59,9 @@ def _call(words: list[str], folder: str, **how: Any) -> Report:
             raise
     if os.path.exists(result := f"{folder}/result.json"):
         return load(result)
-    said = f"hangcheck ended with status {child.returncode}"
-    with contextlib.suppress(OSError), open(f"{folder}/messages", errors="replace") as file:
-        said = file.read().strip().rpartition("\n")[2].removeprefix("hangcheck: ") or said
-    raise HangcheckError(said, child.returncode if child.returncode > 0 else MISUSE)
+    status = child.returncode
+    message = failures.explain_missing_result(f"{folder}/error", f"{folder}/messages", status)
+    raise HangcheckError(message, status if status > 0 else MISUSE)
 
 
 def run(
@@ -94,6 +97,7 @@ def run(
             job=None,
             out=os.path.abspath(out or folder),
             messages=f"{folder}/messages",
+            error_file=f"{folder}/error",
             end_on_term=True,
         )
         arguments = ["run", *options.arguments(), "--", *map(os.fsdecode, words)]
@@ -102,12 +106,14 @@ def run(
 
 def attach(pid: int, *, native: bool = False, own: Sequence[str] = ()) -> Report:
     """Diagnose a running process and its descendants, without disturbing them."""
+    if not str(pid).isdecimal() or int(pid) == 0:
+        raise HangcheckError(f"{pid!r} is not a process id")
     with (
         tempfile.TemporaryDirectory(prefix="hangcheck-") as folder,
         open(f"{folder}/messages", "w") as errors,
     ):
         flags = ["--native"] * native + [f"--own={name}" for name in own]
-        flags += [f"--json={folder}/result.json", f"--out={folder}"]
+        flags += [f"--json={folder}/result.json", f"--out={folder}", f"--error-file={folder}/error"]
         null = subprocess.DEVNULL
         return _call(
             ["attach", *flags, "--", str(pid)], folder, stdin=null, stdout=null, stderr=errors

@@ -60,6 +60,24 @@ def test_attach(lab):
     assert quietly(lab, code).splitlines() == ["lock-cycle", "there is no process 4194305"]
 
 
+def test_an_error_arrives_whole_with_its_status():
+    with pytest.raises(hangcheck.HangcheckError) as caught:
+        hangcheck.run(["two\nhangcheck: lines"])
+    assert str(caught.value) == "cannot run two\nhangcheck: lines: command not found"
+    assert caught.value.status == 127
+
+
+def test_a_run_that_is_killed_says_so():
+    with pytest.raises(hangcheck.HangcheckError, match="ended with status -9 and left no result"):
+        hangcheck.run(["sh", "-c", "kill -9 $PPID"])
+
+
+@pytest.mark.parametrize("pid", [0, -1, "train.py"])
+def test_attach_needs_a_process_id(pid):
+    with pytest.raises(hangcheck.HangcheckError, match="is not a process id"):
+        hangcheck.attach(pid)
+
+
 def test_explain_and_load(capfd):
     dump = 'Thread 0x01 (most recent call first):\n  File "/srv/app.py", line 3 in main\n'
     assert hangcheck.explain(dump).diagnosis.blame.line == 3

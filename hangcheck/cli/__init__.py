@@ -6,7 +6,8 @@ import sys
 from typing import NoReturn
 
 from hangcheck import console
-from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError, reason
+from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError
+from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options, checked, parse_run
 
 
@@ -15,13 +16,14 @@ def start(command: list[str], given: Given) -> int:
     from hangcheck.watching import run, settings
 
     console.divert(given.get("messages"))
-    options = checked(settings.for_run(given))
-    if command[:1] and command[0].endswith(".zip"):
-        from hangcheck.cli import replay
+    with failures.saved_to(given.get("error_file")):
+        options = checked(settings.for_run(given))
+        if command[:1] and command[0].endswith(".zip"):
+            from hangcheck.cli import replay
 
-        if replay.is_report(command[0]):
-            return replay.run(command, options)
-    return run.run(command, options)
+            if replay.is_report(command[0]):
+                return replay.run(command, options)
+        return run.run(command, options)
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -53,10 +55,7 @@ def _status(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("HANGCHECK_DEBUG"):
             raise
-        if isinstance(error, OSError):
-            console.complain(f"{error.filename or 'failed'}: {reason(error)}")
-        else:
-            console.complain(f"internal error ({error!r}); HANGCHECK_DEBUG=1 shows where")
+        console.complain(failures.describe(error))
         return MISUSE
 
 

@@ -6,6 +6,7 @@ import typer
 
 from hangcheck.cli import flags
 from hangcheck.cli.attaching import diagnose
+from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options
 
 
@@ -35,7 +36,9 @@ def attach(
 
     Example: hangcheck attach --match train.py
     """
-    diagnose(pid, match, native, Options(**given))
+    options = Options(**given)
+    with failures.saved_to(options.error_file):
+        diagnose(pid, match, native, options)
 
 
 def register(app: typer.Typer) -> None:

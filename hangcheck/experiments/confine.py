@@ -188,5 +188,5 @@ if __name__ == "__main__":
         split = sys.argv.index("--")
         _enter(os.path.realpath(sys.argv[1]), sys.argv[2:split], sys.argv[split + 1 :])
     except (OSError, AttributeError) as error:
-        print(f"hangcheck: trials cannot be confined here ({error})", file=sys.stderr, flush=True)
+        print(f"trials cannot be confined here ({error})", file=sys.stderr, flush=True)
         os._exit(REFUSED)

@@ -53,7 +53,8 @@ def limits(script: Script, options: Options) -> Options:
 
 def check(script: Script, fixed: bool, isolated: bool) -> Check:
     name = script.name + " --fixed" * fixed
-    expected = "exit 0" if fixed or script.kind == HEALTHY else script.kind
+    should_hang = not fixed and script.kind != HEALTHY
+    expected = script.kind if should_hang else "exit 0"
     try:
         python = python_for(script, isolated)
     except InstallError as error:
@@ -65,9 +66,9 @@ def check(script: Script, fixed: bool, isolated: bool) -> Check:
         return Check(
             name, expected, trial.detail, "ok" if trial.kind == expected else "mismatch", trial
         )
-    if expected != "exit 0" and not script.is_affected(python.packages):
+    if should_hang and not script.is_affected(python.packages):
         return Check(name, "exit 0", f"exit 0: {NOT_REPRODUCED}", "ok", trial)
-    return Check(name, expected, "exit 0", "ok" if expected == "exit 0" else "mismatch", trial)
+    return Check(name, expected, "exit 0", "mismatch" if should_hang else "ok", trial)
 
 
 def plan(scripts: list[Script]) -> list[tuple[Script, bool]]:

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from hangcheck import files
-from hangcheck.errors import MISUSE, HangcheckError
+from hangcheck.errors import HangcheckError
 from hangcheck.model import codec
 from hangcheck.model.report import Report
+from hangcheck.watching import failures
 from hangcheck.watching.options import Options
 
 T = TypeVar("T")
@@ -48,8 +49,13 @@ class Trial:
             )
         if self.result == "passed":
             return ""
-        last = (self.report.output or "").strip().rpartition("\n")[2]
+        last = self.last_output_line
         return f"exit status {self.report.exit_status}" + (f": {last[:200]}" if last else "")
+
+    @property
+    def last_output_line(self) -> str:
+        """The last line that the program printed. After a crash, that is mostly its exception."""
+        return (self.report.output or "").strip().rpartition("\n")[2]
 
 
 @dataclass
@@ -83,30 +89,38 @@ class Runner:
         cwd: str | None = None,
         **changes: Any,
     ) -> Trial:
-        """Its files go in the folder. `front` is a command that runs hangcheck in its turn."""
-        path = os.path.join(folder, "result.json")
+        """Run one trial, and leave its files in the folder.
+
+        `front` is a command that runs hangcheck in its turn, such as the one that confines it.
+        """
+        path, error_file, output_file = (
+            os.path.join(folder, name) for name in ("result.json", "error", "output")
+        )
         options = self.options._replace(
-            json=path, junit=None, out=folder, capture=True, quiet=True, end_on_term=True
+            json=path,
+            junit=None,
+            out=folder,
+            error_file=error_file,
+            capture=True,
+            quiet=True,
+            end_on_term=True,
         )._replace(**changes)
         # An expected hang is no reason for an annotation.
         environment = {**os.environ, **(variables or {}), "HANGCHECK_NO_ANNOTATIONS": "1"}
         words = [*front, sys.executable, "-P", "-m", "hangcheck", "run", *options.arguments()]
-        with open(os.path.join(folder, "errors"), "w+b") as errors:
-            status = self._wait([*words, "--", *command], environment, errors.fileno(), cpus, cwd)
-            if self._stopped:
-                raise KeyboardInterrupt
-            if not os.path.exists(path):
-                errors.seek(max(0, errors.tell() - 2000))
-                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
-                said = said.removeprefix("hangcheck: ") or f"a run ended with status {status}"
-                raise HangcheckError(said, MISUSE)
+        with open(output_file, "wb") as output:
+            status = self._wait([*words, "--", *command], environment, output.fileno(), cpus, cwd)
+        if self._stopped:
+            raise KeyboardInterrupt
+        if not os.path.exists(path):
+            raise HangcheckError(failures.explain_missing_result(error_file, output_file, status))
         return Trial(codec.loads(files.read_text(path)))
 
     def _wait(
         self,
         words: list[str],
         environment: dict[str, str],
-        errors: int,
+        output: int,
         cpus: set[int] | None,
         cwd: str | None,
     ) -> int:
@@ -117,8 +131,8 @@ class Runner:
             child = subprocess.Popen(
                 words,
                 stdin=subprocess.DEVNULL,
-                stdout=errors,
-                stderr=errors,
+                stdout=output,
+                stderr=output,
                 env=environment,
                 cwd=cwd,
                 start_new_session=True,

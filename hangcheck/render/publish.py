@@ -134,10 +134,9 @@ class Publisher:
         if report and not same:
             self.save(replace(report, findings=known))
 
-    def view(self, report: Report, fd: int) -> str:
-        return text.render(
-            report, console.width(fd), console.uses_colour(fd), self.everything, self.folder
-        )
+    def view(self, report: Report, fd: int, headline: str = "") -> str:
+        width, colour = console.width(fd), console.uses_colour(fd)
+        return text.render(report, width, colour, self.everything, self.folder, headline)
 
     def publish(self, report: Report, show: bool = True) -> None:
         report = self.masked(report)
@@ -185,11 +184,10 @@ class Publisher:
             if stall
             else "Use --stall to end such runs"
         )
-        _, _, body = self.view(report, 2).partition("\n\n")
         kind = report.diagnosis.kind if report.diagnosis else "hang"
-        first = f"hangcheck: no progress for {format_duration(quiet_for)} · {kind} · likely"
+        headline = f"no progress for {format_duration(quiet_for)} · {kind} · likely"
         last = f"hangcheck: still watching, since this is no proof. {ending}."
-        console.say(f"\n{_wrapped(first)}\n\n{body}\n{_wrapped(last)}")
+        console.say(f"\n{self.view(report, 2, headline)}\n{_wrapped(last)}")
 
     def stuck(self, report: Report) -> None:
         """A stuck set in a program that goes on: say so, and save its report."""

@@ -162,12 +162,14 @@ def _stacks(page: _Page, report: Report, everything: bool) -> int:
     return sum(key not in named for group in unseen for key in group.keys)
 
 
-def _lay_out(report: Report, width: int, everything: bool, folder: str) -> list[Line]:
+def _lay_out(
+    report: Report, width: int, everything: bool, folder: str, headline: str
+) -> list[Line]:
     page, diagnosis = _Page(width), report.diagnosis
     style = (
         _COLOURS[diagnosis.certainty] if diagnosis and diagnosis.kind != "slow" else "bold green"
     )
-    page.flow("", ("hangcheck:", "bold"), (f" {view.headline(report)}", style))
+    page.flow("", ("hangcheck:", "bold"), (f" {headline or view.headline(report)}", style))
     if diagnosis is None:
         return page.lines + (_risks(report.risks, width) if report.risks else [])
     page.add()
@@ -223,8 +225,10 @@ def render(
     colour: bool = False,
     everything: bool = False,
     folder: str = "",
+    headline: str = "",
 ) -> str:
-    return _joined(_lay_out(report, width, everything, folder), colour)
+    """Return the report as a terminal shows it. `headline` replaces its usual first line."""
+    return _joined(_lay_out(report, width, everything, folder, headline), colour)
 
 
 def render_risks(risks: list[Risk], width: int = 100, colour: bool = False) -> str:

@@ -2,7 +2,9 @@
 
 import ast
 import contextlib
+import errno
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,9 +55,11 @@ class Reduction:
             if trial.result == "hung":
                 return trial.report
             if trial.result != "passed":
-                hint = " (for a file outside the project, add --read PATH)"
-                hint *= "No such file" in trial.detail
-                raise NoHang(f"on its copy the program does not hang: {trial.detail}{hint}")
+                message = f"on its copy the program does not hang: {trial.detail}"
+                # A confined trial sees few files, so one that exists outside seems to be missing.
+                if os.strerror(errno.ENOENT) in trial.last_output_line:
+                    message += " (for a file outside the project, add --read PATH)"
+                raise NoHang(message)
         raise NoHang(
             f"the program passed {_FIRST_TRIES} times. For a rare hang, find a seed with "
             "`repeat --shake`, and give it with --shake"

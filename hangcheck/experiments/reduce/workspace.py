@@ -94,8 +94,9 @@ class Workspace:
             done = subprocess.run(
                 words, cwd=folder, capture_output=True, text=True, errors="replace"
             )
-        said = done.stderr.strip().rpartition("\n")[2].removeprefix("hangcheck: ")
-        return (said or "trials cannot be confined here") if done.returncode else ""
+        if done.returncode == 0:
+            return ""
+        return done.stderr.strip().rpartition("\n")[2] or "trials cannot be confined here"
 
     def run(
         self, text: str | None, arguments: list[str], is_bare: bool = False, **changes: Any
