@@ -5,7 +5,6 @@ import os
 import re
 import select
 import sys
-import time
 
 _CONTROL = re.compile(
     "[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -64,19 +63,22 @@ def divert(path: str | None) -> None:
     _diverted[:] = [path] if path else []
 
 
-def say(text: str) -> None:
-    """Write to stderr. If no one reads it, give up rather than wait."""
+def say(text: str, wait: bool = True) -> bool:
+    """Write to stderr, and return whether all of the text went out.
+
+    If stderr is full, this waits a moment for a reader, or not at all without `wait`, and gives up.
+    """
     if _diverted:
         with contextlib.suppress(OSError), open(_diverted[0], "ab") as file:
             file.write(encode(f"{text}\n", "utf-8"))
-        return
+            return True
+        return False
     encoding = getattr(sys.stderr, "encoding", None) or "utf-8"
     data = encode(f"{text}\n", encoding)
-    deadline = time.monotonic() + _PATIENCE
     with contextlib.suppress(OSError, ValueError):
-        while data and select.select([], [2], [], max(0, deadline - time.monotonic()))[1]:
+        while data and select.select([], [2], [], _PATIENCE if wait else 0)[1]:
             data = data[os.write(2, data[: select.PIPE_BUF]) :]
-            deadline = time.monotonic() + _PATIENCE
+    return not data
 
 
 def show(text: str) -> None:

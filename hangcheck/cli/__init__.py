@@ -11,6 +11,13 @@ from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options, checked, parse_run
 
 
+def start_debug_log(options: Options) -> None:
+    if options.debug:
+        from hangcheck.watching import debug_log
+
+        debug_log.start(is_masking=options.redact)
+
+
 def start(command: list[str], given: Given) -> int:
     """Do the work of `hangcheck run`, whichever parser has read its flags."""
     from hangcheck.watching import run, settings
@@ -18,6 +25,7 @@ def start(command: list[str], given: Given) -> int:
     console.divert(given.get("messages"))
     with failures.saved_to(given.get("error_file")):
         options = checked(settings.for_run(given))
+        start_debug_log(options)
         if command[:1] and command[0].endswith(".zip"):
             from hangcheck.cli import replay
 

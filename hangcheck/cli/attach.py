@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hangcheck.cli import flags
+from hangcheck.cli import flags, start_debug_log
 from hangcheck.cli.attaching import diagnose
 from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options
@@ -37,6 +37,7 @@ def attach(
     Example: hangcheck attach --match train.py
     """
     options = Options(**given)
+    start_debug_log(options)
     with failures.saved_to(options.error_file):
         diagnose(pid, match, native, options)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from hangcheck import console
-from hangcheck.cli import flags
+from hangcheck.cli import flags, start_debug_log
 from hangcheck.errors import HangcheckError
 from hangcheck.watching.options import Given, Options, checked
 
@@ -32,15 +32,20 @@ def explain(
 
     Example: py-spy dump --pid 4107 | hangcheck explain -
     """
+    from hangcheck.render.redact import command_secrets
+    from hangcheck.watching import debug_log
     from hangcheck.watching import explain as watch
     from hangcheck.watching.reporter import publisher_for
 
     options = checked(Options(**given, out=out))
     if options.json and file != "-" and os.path.realpath(options.json) == os.path.realpath(file):
         raise HangcheckError(f"--json {options.json} would overwrite the dump itself")
-    report = watch.explain_file(file, source, options.own)
+    start_debug_log(options)
     publisher = publisher_for(options)
-    publisher.secrets |= watch.secrets(report, source)
+    with debug_log.held():
+        report = watch.explain_file(file, source, options.own)
+        publisher.secrets |= watch.secrets(report, source)
+        debug_log.add_secrets(publisher.secrets | command_secrets(report))
     report = publisher.save(report) if out else publisher.masked(report)
     publisher.write_requested(report, is_masked=True)
     console.show(publisher.view(report, 1))

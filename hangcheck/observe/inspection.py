@@ -29,6 +29,8 @@ class Depth:
     thorough: bool = False
     """Read everything afresh, for a verdict, and not only what shows progress."""
     with_locals: bool = False
+    with_secrets: bool = False
+    """Read the secrets in the program's variables even if the look is not thorough."""
 
 
 @dataclass(slots=True)

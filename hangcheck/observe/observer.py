@@ -2,11 +2,12 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
 from hangcheck import libraries
-from hangcheck.model.secrets import secret_values
+from hangcheck.model.secrets import in_command, secret_values
 from hangcheck.model.snapshot import Process, Snapshot, Task, Thread
 from hangcheck.observe import system
 from hangcheck.observe.activity import Tracker
@@ -38,6 +39,10 @@ class Observer:
         self.journal = Journal(journal, self.files, tree.alias) if journal else None
         self.secrets = secret_values(os.environ)
         """Values to mask. They never enter a snapshot."""
+        self.on_secrets: Callable[[set[str]], None] | None = None
+        """If set, each look searches for secrets and passes them here, before anything can quote
+        its snapshot. --debug needs that. Otherwise the search is made only for a report."""
+        self._searched_files: set[str] = set()
         self.natives: dict[tuple[int, int], tuple[str, list[str]]] = {}
         """Native frames taken earlier, with the wait site that they belong to."""
         self.pythons: set[int] = set()
@@ -157,6 +162,7 @@ class Observer:
     def _look(
         self, members: list[Member], depth: Depth, bursts: dict[tuple[int, int], list[Reading]]
     ) -> Snapshot:
+        depth = replace(depth, with_secrets=self.on_secrets is not None)
         now, clocks = time.monotonic(), {member: self.tree.cpu(member.pid) for member in members}
         found = self._views(clocks, depth)
         seen = {m.pid: (m, clock, view) for m, clock in clocks.items() if (view := found[m.pid])}
@@ -184,7 +190,20 @@ class Observer:
         if self.journal:
             self.journal.keep_only(set(seen))
         self.files.annotate(snapshot)
+        if self.on_secrets:
+            self.on_secrets(self._find_secrets(snapshot, views))
         return snapshot
+
+    def _find_secrets(self, snapshot: Snapshot, views: list[View]) -> set[str]:
+        """Search all the places that a report's secrets come from."""
+        files, in_arguments = set(snapshot.sources), set[str]()
+        for view in views:
+            self.secrets |= secret_values(view.environment) | view.secrets
+            in_arguments |= in_command(view.process.argv)
+            files.update(self.inspector.modules(view.process.pid).values())
+        self.note_secrets_in(sorted(files - self._searched_files))
+        self._searched_files |= files
+        return self.secrets | in_arguments
 
     def _add_history(self, view: View) -> None:
         process = view.process

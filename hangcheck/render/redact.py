@@ -81,8 +81,8 @@ def _is_random(word: str) -> bool:
     return entropy > 3.9 and changes > len(word) / 4.5
 
 
-def _command_secrets(report: Report) -> set[str]:
-    """A program may well print its own arguments."""
+def command_secrets(report: Report) -> set[str]:
+    """Return the secrets in the report's command lines, which a program may well print too."""
     processes = report.snapshot.processes if report.snapshot else []
     commands = {tuple(words) for words in (report.command, *(p.argv for p in processes))}
     return set[str]().union(*map(in_command, commands))
@@ -281,6 +281,6 @@ def local_redactor(secrets: Iterable[str]) -> Redactor:
 
 
 def redact(report: Report, secrets: Iterable[str]) -> Report:
-    redactor = local_redactor({*secrets, *_command_secrets(report)})
+    redactor = local_redactor({*secrets, *command_secrets(report)})
     masked: Report = redactor.value(report)
     return dataclasses.replace(masked, masked=dict(+redactor.counts + Counter(report.masked or {})))

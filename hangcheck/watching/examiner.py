@@ -41,6 +41,10 @@ def _answering_call(thread: Thread) -> Syscall | None:
 class Examiner:
     def __init__(self, tree: Tree, cwd: str, journal: str, options: Options) -> None:
         self.observer = Observer(tree, cwd, journal, options.with_locals, options.own)
+        if options.debug:
+            from hangcheck.watching import debug_log
+
+            self.observer.on_secrets = debug_log.add_secrets
         gc.freeze()  # The modules need no collecting, which makes each collection cheap.
         gc.set_threshold(50_000)  # A look makes many objects, and next to no garbage until its end.
         deadline.scale_by(lambda: self.observer.inspector.most_tasks)

@@ -124,7 +124,7 @@ def test_a_bad_setting_starts_nothing(lab):
 def test_a_plain_run_loads_no_parser_or_model_for_a_project_without_settings(lab):
     lab.write('[project]\nname = "shop"', "pyproject.toml")
     done = lab.call(sys.executable, "-X", "importtime", "-m", "hangcheck", "run", "true")
-    assert done.status == 0 and not re.search(r"\b(tomli|typer|dataclasses)\b", done.err)
+    assert done.status == 0 and not re.search(r"\b(tomli|typer|dataclasses|logging)\b", done.err)
 
 
 @pytest.mark.parametrize(

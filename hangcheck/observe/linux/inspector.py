@@ -233,9 +233,11 @@ class LinuxInspector(Inspector):
                 view.readings = reader.readings
                 view.note = _MANY_TASKS if process.has_unread_tasks else view.note
                 process.rank, process.world = reader.rank() or (None, 0)
+                if depth.thorough or depth.with_secrets:
+                    view.secrets = reader.secrets()
                 if depth.thorough:
                     view.environment = reader.environment() or view.environment
-                    view.secrets, view.spawned = reader.secrets(), reader.spawned()
+                    view.spawned = reader.spawned()
                     if not process.forked or process.pid == self._tree.root:
                         view.import_path = reader.describe(view.system)
 
