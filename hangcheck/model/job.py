@@ -1,6 +1,6 @@
 """One rank's part in a job of many."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
 from hangcheck.model.diagnosis import Blame
@@ -38,5 +38,3 @@ class Job:
     """The request for snapshots that this report answers."""
     token: str = ""
     """Random, and new each time that the rank starts."""
-    peers: list[str] = field(default_factory=list)
-    """Only in older reports: the tokens of some ranks that an ended rank ran beside."""
