@@ -46,10 +46,12 @@ def _lines(result: "Result", reduction: "Reduction", output: str) -> list[str]:
 
     assert reduction.hung and reduction.hung.project and reduction.oracle
     before, oracle = reduction.hung.project.code, reduction.oracle
-    counts = [sum(text.count("\n") for text in texts) for texts in (before.values(), [result.text])]
-    was = f"{counts[0]} in {len(before)} file{'s' * (len(before) > 1)}"
+    lines_before = sum(len(text.splitlines()) for text in before.values())
+    was = f"{lines_before} in {len(before)} file{'s' * (len(before) > 1)}"
+    # The header is hangcheck's own. With it counted, a small program would seem to have grown.
+    size = f"{result.code_lines} line{'s' * (result.code_lines != 1)} and a header"
     return [
-        f"{output}: {counts[1]} lines, from {was}, with the same {oracle.kind}.",
+        f"{output}: {size}, from {was}, with the same {oracle.kind}.",
         rate(result.hangs, result.runs) if result.runs else "It hung once, and was not run again.",
         *["It still needs other files of the project beside it."] * (not result.stands_alone),
         *["The budget ran out, so it may get smaller yet."] * reduction.ran_out,

@@ -32,7 +32,8 @@ SECRET_WORD = (
 )
 _SECRET_NAME = re.compile(SECRET_WORD, re.IGNORECASE)
 _HARMLESS = {"SSH_AUTH_SOCK", "PWD", "OLDPWD"}
-_SHORTEST = 4
+_SHORTEST, _LONGEST_INFERRED = 4, 4000
+_SWITCH_WORDS = ("true", "false", "none")
 _PLURAL = re.compile(r"(?i)(?<=key|ken)s(?![a-z])")
 _CLIENT = re.compile(r"(^|/)(mysql\w*|mariadb\S*|sshpass)$")
 _USER_OPTIONS = ("-u", "-U", "--user", "--username", "--login")
@@ -53,13 +54,17 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and name not in _HARMLESS
 
 
+def _could_be_secret(value: str) -> bool:
+    """Masking a short value, or that of a switch such as USE_AUTH=true, would garble a report."""
+    return len(value) >= _SHORTEST and value.lower() not in _SWITCH_WORDS
+
+
 def secret_values(variables: Mapping[str, str]) -> set[str]:
+    """Return the values of the environment variables that have a secret's name."""
     return {
         value
         for name, value in variables.items()
-        if is_secret_name(name)
-        and len(value) >= _SHORTEST
-        and value.lower() not in ("true", "false", "none")
+        if is_secret_name(name) and _could_be_secret(value)
     }
 
 
@@ -74,8 +79,7 @@ def inferred(pairs: Iterable[tuple[str, str]]) -> set[str]:
     return {
         Inferred(value)
         for name, value in pairs
-        if holds_secrets(name)
-        if _SHORTEST <= len(value) <= 4000 and value.lower() not in ("true", "false", "none")
+        if holds_secrets(name) and _could_be_secret(value) and len(value) <= _LONGEST_INFERRED
     }
 
 

@@ -1,4 +1,4 @@
-"""Whether the command can be handed the agent without noticing.
+"""Decide whether a command can be handed the agent without noticing.
 
 The agent travels in PYTHONPATH. A Python takes it out again. A launcher such as uv, mpirun or a
 shell script passes it on to the Python behind it, which does no harm unless it uses that variable.
@@ -19,10 +19,17 @@ _USES_PATH = re.compile(
 )
 
 
-def _find(program: str) -> str:
-    folders = [""] if os.sep in program else os.get_exec_path()
-    paths = (os.path.join(folder, program) for folder in folders)
-    return next((path for path in paths if os.access(path, os.X_OK)), program)
+def _executable_path(program: str) -> str:
+    """Return the file that exec would run for this name, or the name itself if there is none.
+
+    `shutil.which` does the same, but importing shutil would delay the start of every run.
+    """
+    if os.sep not in program:
+        for folder in os.get_exec_path():
+            path = os.path.join(folder, program)
+            if os.path.isfile(path) and os.access(path, os.X_OK):
+                return path
+    return program
 
 
 def _script(path: str) -> str:
@@ -37,12 +44,12 @@ def _script(path: str) -> str:
 
 
 def _uses_import_path(command: list[str]) -> bool:
-    """Whether its words, a script that they name, or one that such a script names reads it."""
-    program = _find(command[0])
+    """Whether PYTHONPATH is used by the command's words, or by any script that they lead to."""
+    program = _executable_path(command[0])
     unasked = _READ_UNASKED.get(os.path.basename(program), ())
     texts = [(text, "") for text in (" ".join(command), *command[1:], program, *unasked)]
     seen: set[str] = set()
-    for text, folder in texts:  # It grows as scripts are read.
+    for text, folder in texts:  # The list grows as scripts are read.
         if _USES_PATH.search(text):
             return True
         for name in _FILE_NAME.findall(text):
@@ -55,5 +62,6 @@ def _uses_import_path(command: list[str]) -> bool:
 
 
 def takes_agent(command: list[str]) -> bool:
-    arguments = python_arguments(_find(command[0]), command)
+    """Whether the command is a Python that loads the agent, or a launcher that ignores it."""
+    arguments = python_arguments(_executable_path(command[0]), command)
     return not _uses_import_path(command) if arguments is None else reads_environment(arguments)

@@ -16,6 +16,7 @@ from support import HANGCHECK, PYTHON, one_line, until
 
 from hangcheck.experiments import confine
 from hangcheck.experiments.reduce import edits, inline, syntax, tidy, visible
+from hangcheck.experiments.reduce.oracle import statement_at
 from hangcheck.experiments.reduce.script import is_untouched_result
 
 MAIN = """\
@@ -300,6 +301,34 @@ def test_a_rare_hang_keeps_its_seed(lab):
     text = (lab.path / "small.py").read_text()
     assert done.report["hangs"] and header(text)["tool"]["hangcheck"]["shake"] and "sum" not in text
     assert lab.hangcheck("scenario", "run", "small.py", "--timeout", "60").status == 124
+
+
+@pytest.mark.slow
+def test_a_program_with_nothing_to_cut_is_kept_whole(lab):
+    code = "import threading\nl = threading.Lock()\nl.acquire()\nl.acquire()\n"
+    done = lab.hangcheck("reduce", "-o", "small.py", lab.write(code))
+    assert done.status == 0 and "4 lines and a header, from 4 in 1 file" in done.out
+    assert (lab.path / "small.py").read_text().endswith(f"# ///\n{code}")
+    assert lab.hangcheck("scenario", "run", "small.py").status == 124
+
+
+def test_the_paths_in_arguments_are_visible_but_never_the_root():
+    arguments = ["/data/year=2020", "--set=input=/in/a=b", "-n=3", "/", "--root=//", "/usr/.."]
+    added = set(visible.needed_by(PYTHON, arguments)) - set(visible.needed_by(PYTHON, []))
+    assert added == {"/data/year=2020", "/in/a=b"}
+
+
+def test_files_with_one_name_are_told_apart():
+    paths = {inline.MAIN: "main.py", "jobs": "jobs/__init__.py", "jobs.main": "jobs/main.py"}
+    texts = {
+        "main.py": "import jobs.main\nprint('outer')\n",
+        "jobs/__init__.py": "",
+        "jobs/main.py": "import os\nprint('inner')\n",
+    }
+    tree = inline.inlined(paths, texts, [])
+    for file, word in (("main.py", "outer"), ("jobs/main.py", "inner"), ("/a/main.py", "outer")):
+        assert word in ast.unparse(statement_at(tree, file, 2))
+    assert statement_at(tree, "domain.py", 2) is None
 
 
 @pytest.mark.slow

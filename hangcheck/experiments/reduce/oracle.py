@@ -3,6 +3,7 @@
 import ast
 import os
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from hangcheck.agent._hangcheck_probe import seeds
 from hangcheck.diagnose import Verdict
@@ -16,13 +17,19 @@ _STALL, _STEPS = 1.5, 5
 
 
 def statement_at(tree: ast.Module, file: str, line: int) -> ast.stmt | None:
-    """The innermost that came from there. One outside the project is known by its file's end."""
+    """Return the innermost statement of the inlined tree that came from this file and line.
 
-    def is_there(statement: ast.stmt) -> bool:
-        path, first, last = vars(statement).get("origin", ("", 0, -1))
-        return f"/{file}".endswith(f"/{path}") and bool(first <= line <= last)
-
-    return next(reversed(list(filter(is_there, syntax.statements(tree)))), None)
+    A frame may give a longer path than the project does, so paths are compared by their ends. The
+    longest match wins: `jobs/main.py` is not the project's `main.py`, if it has both.
+    """
+    origins = {s: vars(s)["origin"] for s in syntax.statements(tree) if "origin" in vars(s)}
+    parts = PurePath(file).parts
+    endings = {os.path.join(*parts[start:]) for start in range(len(parts))}
+    source = max(endings & {path for path, _, _ in origins.values()}, key=len, default=None)
+    for statement, (path, first, last) in reversed(origins.items()):
+        if path == source and first <= line <= last:
+            return statement
+    return None
 
 
 def _errors(report: Report) -> set[str]:

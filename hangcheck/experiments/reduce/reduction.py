@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hangcheck.errors import HangcheckError
-from hangcheck.experiments.reduce import inline, script
+from hangcheck.experiments.reduce import inline, script, syntax
 from hangcheck.experiments.reduce.oracle import Oracle
 from hangcheck.experiments.reduce.search import OutOfTime, Search
 from hangcheck.experiments.reduce.workspace import Workspace
@@ -28,6 +28,8 @@ class NoHang(Exception):
 @dataclass
 class Result:
     text: str
+    code_lines: int
+    """The number of lines in `text` below its header."""
     hangs: int
     runs: int
     stands_alone: bool
@@ -92,7 +94,8 @@ class Reduction:
         assert self.oracle and self.hung
         hangs = list(filter(None, reports))
         text = script.finished(tree, self.oracle, self.hung)
-        return Result(text, len(hangs), len(reports), is_bare, next(iter(hangs), None))
+        code_lines = len(syntax.source(tree).splitlines())
+        return Result(text, code_lines, len(hangs), len(reports), is_bare, next(iter(hangs), None))
 
     def best(self) -> Result | None:
         """So far, and not yet confirmed."""

@@ -25,7 +25,8 @@ _SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
 _ASK_SECONDS = 30
 
 
-def _of_python(python: str) -> list[str]:
+def _paths_of_python(python: str) -> list[str]:
+    """Return the interpreter's file and, if it answers, the folders that it imports from."""
     found = [shutil.which(python) or python]
     with contextlib.suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
         done = subprocess.run(
@@ -36,9 +37,20 @@ def _of_python(python: str) -> list[str]:
     return found
 
 
+def _path_in(argument: str) -> str:
+    """Return the absolute path in an argument such as `/data` or `--input=/data`, if it has one."""
+    while argument and not os.path.isabs(argument):
+        argument = argument.partition("=")[2]
+    return argument
+
+
 def needed_by(python: str, arguments: list[str]) -> list[str]:
-    """The interpreter and its packages, hangcheck's likewise, and the paths in the arguments."""
-    found = [*_of_python(python), *_of_python(sys.executable), *hangcheck.__path__]
-    found += [each for name in _SEARCH_PATHS for each in os.environ.get(name, "").split(os.pathsep)]
-    found += [word.rpartition("=")[2] for word in arguments]
-    return sorted({path for path in found if os.path.isabs(path) and path != "/"})
+    """Return the paths that a trial needs to run a script with this Python and these arguments."""
+    paths = _paths_of_python(python)
+    # A `hangcheck run` watches each trial from inside the confinement.
+    paths += [*_paths_of_python(sys.executable), *hangcheck.__path__]
+    for variable in _SEARCH_PATHS:
+        paths += os.environ.get(variable, "").split(os.pathsep)
+    paths += map(_path_in, arguments)
+    # A relative path lies in the project, which is visible anyway. The root would show everything.
+    return sorted({path for path in paths if os.path.isabs(path) and os.path.realpath(path) != "/"})

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from hangcheck import files
@@ -28,10 +29,11 @@ class Workspace:
     def __init__(self, runner: Runner, python: str, script: str, visible: list[str] | None) -> None:
         """A trial sees the project and the `visible` paths. With None it is not confined."""
         cwd, script = files.working_folder(), os.path.abspath(script)
-        is_below = cwd != "/" and script.startswith(f"{cwd}/")
+        is_below = cwd != "/" and PurePath(script).is_relative_to(cwd)
         self.root = cwd if is_below else os.path.dirname(script)
         self.script = os.path.relpath(script, self.root)
         self.runner, self._python, self._is_confined = runner, python, visible is not None
+        self._folders: list[str] = []
         self._copied: list[str] = []
         self._linked: list[str] = []
         self._survey()
@@ -44,20 +46,25 @@ class Workspace:
         return words if self._is_confined else []
 
     def _survey(self) -> None:
-        """Environments, and what is too large to copy for each trial, can only be read."""
+        """Sort the project's files into those that each trial copies, and those that it links to.
+
+        Environments, and whatever is too large to copy so often, are linked and can only be read.
+        """
         room, folders = _MOST_BYTES, [""]
         while folders:
             folder = folders.pop(0)
             for entry in os.scandir(os.path.join(self.root, folder)):
-                path, is_full = os.path.join(folder, entry.name), len(self._copied) > _MOST_FILES
-                is_needed = f"{self.script}/".startswith(f"{path}/")
+                path = os.path.join(folder, entry.name)
+                is_full = len(self._folders) + len(self._copied) > _MOST_FILES
+                # The script and the folders above it are copied whatever the limits say.
+                is_needed = PurePath(self.script).is_relative_to(path)
                 if entry.name in _SKIPPED or not os.access(entry.path, os.R_OK):
                     continue
                 if entry.is_dir() and (
                     is_needed or not (is_full or entry.is_symlink() or _is_environment(entry.path))
                 ):
                     folders.append(path)
-                    self._copied.append(f"{path}/")
+                    self._folders.append(path)
                 elif entry.is_file() and (
                     is_needed or (not is_full and entry.stat().st_size <= min(room, _LARGEST))
                 ):
@@ -72,18 +79,20 @@ class Workspace:
             folder = os.path.realpath(made)
             os.makedirs(os.path.dirname(f"{folder}/copy/{self.script}"))
             os.mkdir(f"{folder}/tmp")
-            for path in () if is_bare else self._copied:
-                if path.endswith("/"):
-                    os.makedirs(f"{folder}/copy/{path}", exist_ok=True)
-                else:
-                    copy = shutil.copy(f"{self.root}/{path}", f"{folder}/copy/{path}")
-                    if path.endswith(
-                        ".py"
-                    ):  # A report leaves private modules out; a cut needs all.
-                        os.chmod(copy, os.stat(copy).st_mode | 0o644)
-            for path in () if is_bare else self._linked:
-                os.symlink(f"{self.root}/{path}", f"{folder}/copy/{path}")
+            if not is_bare:
+                self._copy_project(f"{folder}/copy")
             yield folder
+
+    def _copy_project(self, target: str) -> None:
+        for path in self._folders:
+            os.makedirs(f"{target}/{path}", exist_ok=True)
+        for path in self._copied:
+            copy = shutil.copy(f"{self.root}/{path}", f"{target}/{path}")
+            # A report leaves out a module that only its owner can read, but the reducer needs all.
+            if PurePath(path).suffix == ".py":
+                os.chmod(copy, os.stat(copy).st_mode | 0o644)
+        for path in self._linked:
+            os.symlink(f"{self.root}/{path}", f"{target}/{path}")
 
     def refusal(self) -> str:
         """Why trials cannot be confined here; empty if they can, or need not be."""
@@ -117,4 +126,5 @@ class Workspace:
 
 def _is_environment(folder: str) -> bool:
     marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-    return folder.endswith("/node_modules") or any(os.path.exists(f"{folder}/{m}") for m in marks)
+    is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
+    return is_marked or os.path.basename(folder) == "node_modules"
