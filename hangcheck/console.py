@@ -22,7 +22,7 @@ def _escape(match: re.Match[str]) -> str:
 
 
 def plain(text: str) -> str:
-    """One line in which nothing can act on a terminal."""
+    """Return the text as one line, in which nothing can act on a terminal."""
     return _CONTROL.sub(_escape, text)
 
 

@@ -1,4 +1,4 @@
-"""What `hangcheck attach` does, apart from its flags, so that a plain one can skip typer."""
+"""The work of `hangcheck attach`, kept apart from its flags so that a plain one skips typer."""
 
 import gc
 import os

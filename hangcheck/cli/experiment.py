@@ -1,4 +1,4 @@
-"""What the commands that run many trials share: the progress display, Ctrl-C, and their results."""
+"""Helpers for the commands that run many trials: the progress display, Ctrl-C, and results."""
 
 import contextlib
 import os

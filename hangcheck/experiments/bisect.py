@@ -31,7 +31,7 @@ def candidates(package: str, good: str, bad: str) -> list[Version]:
 
 @dataclass
 class Search:
-    """Its fields hold what is known so far, so that an interrupted search loses nothing."""
+    """A bisection under way. The fields hold all that is known, so Ctrl-C loses nothing."""
 
     package: str
     versions: list[Version]

@@ -35,7 +35,7 @@ class Release:
 
 @functools.cache
 def _locations() -> list[tuple[bool, str]]:
-    """Each index or folder of files, and whether it is an index. Only uv knows all its settings."""
+    """Ask uv where it finds packages. Return whether each place is an index, and its address."""
     flags = ("--emit-index-url", "--emit-find-links", "--no-header", "--python", sys.executable)
     try:
         lines = uv("pip", "compile", *flags, "-").splitlines()

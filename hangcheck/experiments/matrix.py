@@ -1,4 +1,4 @@
-"""One script across package versions, Python versions and settings."""
+"""Run one script across package versions, Python versions and settings."""
 
 import itertools
 import re
@@ -19,7 +19,7 @@ from hangcheck.render import findings
 
 @dataclass
 class Cell:
-    """One combination, and what came of it."""
+    """A cell is one combination of versions and settings, with the result of its runs."""
 
     requirements: list[str]
     python: str | None = None
@@ -31,7 +31,7 @@ class Cell:
     hangs: int = 0
     installed: dict[str, str] = field(default_factory=dict)
     hang: str = ""
-    """What tells this hang from others."""
+    """The key that tells this cell's hang from others, as `findings.key` makes it."""
 
     @property
     def outcome(self) -> str:

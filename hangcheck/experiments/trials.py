@@ -1,4 +1,4 @@
-"""One run of a command under a `hangcheck run` of its own, and what came of it."""
+"""Run trials. A trial is one run of a command, under a `hangcheck run` of its own."""
 
 import contextlib
 import os
@@ -38,7 +38,7 @@ class Trial:
 
     @property
     def identity(self) -> tuple[str, str]:
-        """What is the same in two runs with the same hang."""
+        """The kind and the blamed line, which are equal in two runs with the same hang."""
         return self.kind, str((self.report.diagnosis and self.report.diagnosis.blame) or "")
 
     @property

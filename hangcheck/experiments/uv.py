@@ -19,7 +19,7 @@ _UV_INDEXES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_NO_INDEX")
 
 
 class InstallError(Exception):
-    """This environment cannot be had; others may be."""
+    """An environment could not be installed. The caller may go on with the others."""
 
 
 def _pip_settings() -> dict[str, str]:

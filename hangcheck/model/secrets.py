@@ -1,4 +1,4 @@
-"""Which names, and which words of a command, look as if they hold a secret."""
+"""Decide which names, and which words of a command, look as if they hold a secret."""
 
 import contextlib
 import functools

@@ -119,7 +119,7 @@ class Aim:
         ]
 
     def _at(self, fact: Fact) -> int | None:
-        """Where in the run the user's line of a fact is."""
+        """Return the index of the step at which the fact's line of the user's code ran."""
         near = (
             (abs(step.visit.time - fact.time), index)
             for index, step in enumerate(self._all)
@@ -171,7 +171,7 @@ class Aim:
             )
 
     def _is_exposed(self, step: _Step) -> bool:
-        """It is inside a `with`, which another actor's fork or kill could cut short."""
+        """Whether the step is in a `with` that another actor's fork or kill could cut short."""
         later = (s for s in self._cutting if s.visit.time > step.visit.time)
         return bool(step.statement.inside) and any(s.visit.actor != step.visit.actor for s in later)
 

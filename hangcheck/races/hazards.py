@@ -1,4 +1,4 @@
-"""Which facts of a run that passed could, in another order, be a hang."""
+"""Find the facts of a run that passed which could, in another order, make a hang."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator

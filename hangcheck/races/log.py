@@ -50,7 +50,7 @@ class Birth(NamedTuple):
     time: float
     parent: int
     fork: int
-    """Which of its parent's forks it is; 0 if it began anew."""
+    """The number of the parent's fork that made this process; 0 if it began anew."""
 
 
 class Visit(NamedTuple):
@@ -62,9 +62,9 @@ class Visit(NamedTuple):
     line: int
     function: str
     places: list[int]
-    """The one before the line, and those inside it."""
+    """The places at which a pause can be made: one before the line, then any inside it."""
     sorts: list[str]
-    """What follows each of those inside: a call, a store, a return, or a task's suspension."""
+    """The step after each place inside the line: a call, store, return or task's suspension."""
 
 
 @dataclass(slots=True)

@@ -36,7 +36,7 @@ class _Words:
         return paths.at(line.file, line.line)
 
     def _maker(self, stack: Stack) -> Frame | None:
-        """Who asked for it, behind the machinery of conditions and contexts."""
+        """Return the frame that asked for a lock, past the standard library's own frames."""
         machinery = ("threading", "multiprocessing", "asyncio", "contextlib")
         return next((f for f in self.frames(stack) if not is_named(f.module, machinery)), None)
 
@@ -126,7 +126,7 @@ def _all(log: Log, words: _Words) -> Iterator[Risk]:
 
 
 def risks(log: Log, files: Files) -> list[Risk]:
-    """One for each set of lines."""
+    """Return the risks of a hang that the log shows, with one for each kind and set of lines."""
     found: dict[tuple[str, frozenset[str]], Risk] = {}
     for risk in _all(log, _Words(files)):
         found.setdefault((risk.kind, frozenset(map(str, risk.lines))), risk)

@@ -1,4 +1,4 @@
-"""What a line of source touches, by its text. That only aims pauses, and decides nothing."""
+"""Guess from its text what a line touches. The guess only aims pauses, and decides nothing."""
 
 import ast
 import builtins
@@ -51,7 +51,7 @@ def _subject(node: ast.AST) -> str:
 
 
 def _locals(function: ast.AST) -> set[str]:
-    """Those that no inner function shares."""
+    """Return the function's local names, without any that an inner function shares."""
     nodes = list(ast.walk(function))
     names = {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
     names |= {n.arg for n in nodes if isinstance(n, ast.arg)}

@@ -48,7 +48,7 @@ class _Teller:
         return f"{'another ' * is_twin}{_name(visit)} {verb} ({where})"
 
     def _intruder(self, paused: Paused, near: set[str]) -> str:
-        """What someone else did meanwhile that is most to the point; empty if nothing is."""
+        """Describe the most telling thing that another actor did during the pause, if any."""
         at, until, visits = paused.at, paused.until or paused.at.time, self._log.visits
         meanwhile = [v for v in visits if at.time < v.time < until and v.actor != at.actor]
         newcomers = {v.actor[0] for v in meanwhile} - {

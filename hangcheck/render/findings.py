@@ -15,7 +15,7 @@ _MOST_FOLDERS = 200
 
 
 def key(diagnosis: Diagnosis | None) -> str:
-    """It survives edits elsewhere in the file, and a move to another folder."""
+    """Return a key for the hang, which survives edits elsewhere and a move to another folder."""
     if not diagnosis or not (blame := diagnosis.blame):
         return ""
     return f"{diagnosis.kind} {os.path.basename(blame.file)} {blame.function} {blame.source}"

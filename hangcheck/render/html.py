@@ -1,4 +1,4 @@
-"""One self-contained page, which loads nothing from the network."""
+"""Render a report as one self-contained page, which loads nothing from the network."""
 
 import os
 from typing import NamedTuple
@@ -30,7 +30,7 @@ def _fit(text: str) -> str:
 
 
 def _closes_ring(chain: list[Link], link: Link) -> bool:
-    """It leads back up its own branch, and not across to one that is already drawn."""
+    """Whether the link leads back up its own branch, and not across to one already drawn."""
     above = link.parent
     while above is not None and above != link.back:
         above = chain[above].parent

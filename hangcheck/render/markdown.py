@@ -68,7 +68,7 @@ def _chain(diagnosis: Diagnosis) -> str:
 
 
 def _findings(found: Findings | None) -> list[str]:
-    """What a maintainer asks for first."""
+    """Render the experiments' findings, which a maintainer asks for first."""
     parts = []
     if found and found.script:
         parts += [

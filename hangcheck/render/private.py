@@ -134,7 +134,7 @@ class _Trimmer:
 
 
 def _last_output(output: str) -> str:
-    """It starts at a line, so that no part of a secret has escaped masking."""
+    """Return the end of the output from a line's start, so that no secret is cut in two."""
     tail = output[-markdown.MOST_OUTPUT :]
     return output if tail == output else tail.partition("\n")[2] or tail
 

@@ -165,7 +165,7 @@ class Publisher:
             github.add_summary(report)
 
     def tell_risks(self, risks: list[Risk]) -> None:
-        """They have been masked."""
+        """Show the risks that --predict found. The caller must have masked them."""
         console.say(text.render_risks(risks, console.width(2), console.uses_colour(2)))
         self.annotate_risks(risks)
 

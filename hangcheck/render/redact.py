@@ -51,7 +51,7 @@ _PAIR = rf"""((?:{_NAME}{_GIVEN}\(|Auth\(|\blogin\()\s*(["'])[^"'\n]*\2,\s*["'])
 _FALLBACK = rf"""({_NAME}[^\n#]{{0,120}}?(?: or |\belse )["'])[^"'\n]{{4,}}(?=["'])"""
 _NAMED = (_PAIR, _QUOTED, _FALLBACK, _ELEMENT)
 _TELLING = re.compile(rf"{_NAME}|Auth\(|\blogin\(")
-"""What each of those, and `_BARE`, needs. Few texts have it, and they are slow to compile."""
+"""A quick test for whether `_NAMED` or `_BARE` could match, since those are slow to compile."""
 _LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\\n])*+\1|#.*""")
 _WORD = re.compile(r"(?<![\w+=-])[\w+=/-]{20,}")
 _COMMON_NAMES = {
@@ -68,7 +68,7 @@ _CODE = {
     "native", "calls", "variables", "scope", "globals", "code",
 }  # fmt: skip
 _KEYED = ("sources", "refs", "globals")
-"""Their keys are the program's too."""
+"""The fields whose dictionary keys come from the program, and so are masked like values."""
 _PATHS = {"file", "cwd", "executable", "stack", "native", "function", "module", "names"}
 
 

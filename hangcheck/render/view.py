@@ -1,4 +1,4 @@
-"""What every format shows of a report: its headline, grouped stacks, system and timeline."""
+"""Work out the parts that every format shows: headline, grouped stacks, system and timeline."""
 
 import shlex
 from collections.abc import Hashable, Iterator
@@ -35,7 +35,7 @@ class StackGroup:
     keys: list[str] = field(default_factory=list)
     in_chain: bool = False
     runs_on: bool = False
-    """One of them runs, or wakes now and then."""
+    """True if a thread or task of the group runs, or wakes now and then."""
 
     @property
     def title(self) -> str:
@@ -76,7 +76,7 @@ def _stuck_share(report: Report, diagnosis: Diagnosis) -> str:
 
 
 def stuck_elsewhere(diagnosis: Diagnosis) -> list[tuple[str, StuckActor]]:
-    """Those stuck in the user's code outside the chain, with one label for all at one place."""
+    """Return the actors stuck in the user's code outside the chain, with one label a place."""
     groups: dict[Hashable, list[StuckActor]] = {}
     for row in diagnosis.others:
         groups.setdefault((str(row.place), row.text), []).append(row)
@@ -141,7 +141,7 @@ def _runs_on(party: Thread | Task) -> bool:
 
 
 def stack_groups(report: Report) -> list[StackGroup]:
-    """Those on the chain first, then those with the user's code, then the rest."""
+    """Group equal stacks. Groups on the chain come first, then any with the user's code."""
     chain = {link.actor for link in report.diagnosis.chain} if report.diagnosis else set()
     groups: dict[Hashable, StackGroup] = {}
     for process in report.snapshot.processes if report.snapshot else ():

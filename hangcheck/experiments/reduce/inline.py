@@ -11,7 +11,7 @@ from hangcheck.experiments.reduce import syntax
 
 MAIN = "__main__"
 Target = tuple[str, str]
-"""One of the user's modules and a name in it; with no name, the module itself."""
+"""A target is a user's module and a name in it. An empty name stands for the module itself."""
 
 
 @dataclass
@@ -21,7 +21,7 @@ class _Module:
     tree: ast.Module
     aliases: dict[str, Target] = field(default_factory=dict)
     foreign: dict[str, str] = field(default_factory=dict)
-    """What its other imports bind, which any number of modules can share."""
+    """The names that the module imports from outside the project. Modules can share these."""
     names: set[str] = field(default_factory=set)
 
     def absolute(self, node: ast.ImportFrom) -> str:

@@ -58,7 +58,7 @@ class Oracle:
         self._workspace, self._hung, self.blamed = workspace, hung, syntax.uid(blamed)
         self.kind, self.is_proven = diagnosis.kind, hung.outcome == "hung"
         self.ends_alone = self.is_proven and Verdict(hung.snapshot).hung
-        """It needs no flag to be ended."""
+        """True if a plain `hangcheck run` ends the program, with no limit or --end-if-stuck."""
         self.stall = workspace.runner.options.stall if not self.is_proven else None
         self.is_bare, self.trials = False, 0
         made = hung.shaking.pauses if hung.shaking else []

@@ -10,7 +10,7 @@ _PLAIN = "types.SimpleNamespace"
 
 
 def dissolve(tree: ast.Module, kind: ast.ClassDef, frozen: Collection[int]) -> None:
-    """Its instances become plain namespaces, and an `__init__` goes where it is called."""
+    """Turn the class's instances into plain namespaces, and move `__init__` to each call."""
     sites = [n for n in ast.walk(tree) if isinstance(n, ast.Call)]
     sites = [n for n in sites if isinstance(n.func, ast.Name) and n.func.id == kind.name]
     fields = [ast.unparse(s.target) for s in kind.body if isinstance(s, ast.AnnAssign)]

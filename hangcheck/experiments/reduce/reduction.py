@@ -22,7 +22,7 @@ _FIRST_STALL = 10.0
 
 
 class NoHang(Exception):
-    """Its text says what happened instead."""
+    """The program did not hang as expected. The message says what happened instead."""
 
 
 @dataclass

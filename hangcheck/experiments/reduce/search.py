@@ -46,7 +46,7 @@ class Search:
     ) -> None:
         self._oracle, self._jobs, self._due, self._tell = oracle, jobs, due, tell
         self.history = [tree]
-        """Each has had the hang. The best is last."""
+        """The trees that have shown the hang, with the best one last."""
         self._known = {syntax.binds(node) for node in ast.walk(tree)}
         self._failed: set[str] = set()
         self._spent: set[Edit] = set()
@@ -112,7 +112,7 @@ class Search:
             self._tell(f"{size(self.best)[0]} lines after {self._oracle.trials} trials")
 
     def _gains(self, tree: ast.Module) -> bool:
-        """It has fewer lines, or uses the program's own functions and classes less."""
+        """Whether the tree beats the best: fewer lines, or fewer uses of its own definitions."""
 
         def weight(each: ast.Module) -> tuple[int, int]:
             own = {n.name for n in ast.walk(each) if isinstance(n, syntax.Definition)}
@@ -151,7 +151,7 @@ class Search:
         return True
 
     def _simplify(self) -> None:
-        """These edits mostly hold, so a few go together, and each makes room for more."""
+        """Simplify functions until no edit fits. Most edits keep the hang, so a trial has many."""
         before = None
         while before is not self.best:
             before, found = self.best, edits.functions(self.best, self._oracle.kept)

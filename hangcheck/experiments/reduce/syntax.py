@@ -93,7 +93,7 @@ def bound(scope: ast.AST) -> set[str]:
 
 
 def uses(tree: ast.AST) -> Iterator[tuple[ast.Name, ast.AST | None, ast.AST]]:
-    """Each name, the scope that has it if any does, and the statement that it is in."""
+    """Yield each use of a name, the scope that binds the name (or None), and its statement."""
 
     def walk(
         node: ast.AST, scopes: list[tuple[ast.AST, set[str]]], at: ast.AST

@@ -26,7 +26,7 @@ def _text(node: ast.AST | None) -> str:
 
 
 def _name(node: ast.AST | None) -> str:
-    """What a target or a key calls its value."""
+    """Return the name that an assignment's target, or a dictionary's key, gives to its value."""
     if isinstance(node, ast.Subscript):
         return _text(node.slice) or _name(node.value)
     return getattr(node, "id", "") or getattr(node, "attr", "") or _text(node)
@@ -87,7 +87,7 @@ def _strings(node: ast.AST | None) -> Iterator[ast.Constant]:
 
 
 def _spellings(source: SourceFile, node: ast.Constant) -> list[str]:
-    """Its value; and its pieces, if it is written as several strings in a row."""
+    """Return the constant's value, and its pieces if it is written as several strings in a row."""
     lines = source.lines[node.lineno - 1 : node.end_lineno]
     lines[0] = lines[0].encode()[node.col_offset :].decode(errors="replace")
     pieces = (piece for line in lines for _, piece in _PIECE.findall(line))
