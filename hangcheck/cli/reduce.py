@@ -48,10 +48,13 @@ def _lines(result: "Result", reduction: "Reduction", output: str) -> list[str]:
     before, oracle = reduction.hung.project.code, reduction.oracle
     lines_before = sum(len(text.splitlines()) for text in before.values())
     was = f"{lines_before} in {len(before)} file{'s' * (len(before) > 1)}"
-    # The header is hangcheck's own. With it counted, a small program would seem to have grown.
-    size = f"{result.code_lines} line{'s' * (result.code_lines != 1)} and a header"
+    size = f"{len(result.text.splitlines())} lines with its header"
+    lines = [f"{output}: {size}, from {was}, with the same {oracle.kind}."]
+    # The header makes a program with nothing to cut seem to have grown, so say what happened.
+    if result.code_lines >= lines_before:
+        lines.append("The code is no shorter than it was; the header makes it a scenario.")
     return [
-        f"{output}: {size}, from {was}, with the same {oracle.kind}.",
+        *lines,
         rate(result.hangs, result.runs) if result.runs else "It hung once, and was not run again.",
         *["It still needs other files of the project beside it."] * (not result.stands_alone),
         *["The budget ran out, so it may get smaller yet."] * reduction.ran_out,

@@ -307,7 +307,7 @@ def test_a_rare_hang_keeps_its_seed(lab):
 def test_a_program_with_nothing_to_cut_is_kept_whole(lab):
     code = "import threading\nl = threading.Lock()\nl.acquire()\nl.acquire()\n"
     done = lab.hangcheck("reduce", "-o", "small.py", lab.write(code))
-    assert done.status == 0 and "4 lines and a header, from 4 in 1 file" in done.out
+    assert done.status == 0 and "The code is no shorter than it was" in done.out
     assert (lab.path / "small.py").read_text().endswith(f"# ///\n{code}")
     assert lab.hangcheck("scenario", "run", "small.py").status == 124
 
