@@ -1,14 +1,28 @@
 """The command line."""
 
+import contextlib
 import os
 import re
 import sys
+from collections.abc import Iterator
 from typing import NoReturn
 
 from hangcheck import console
 from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError
-from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options, checked, parse_run
+
+
+@contextlib.contextmanager
+def errors_saved_to(error_file: str | None) -> Iterator[None]:
+    """Write an error that leaves the block to the --error-file, if any, and raise it as usual."""
+    try:
+        yield
+    except Exception as error:
+        if error_file:
+            from hangcheck.watching import failures
+
+            failures.save(error, error_file)
+        raise
 
 
 def start_debug_log(options: Options) -> None:
@@ -23,7 +37,7 @@ def start(command: list[str], given: Given) -> int:
     from hangcheck.watching import run, settings
 
     console.divert(given.get("messages"))
-    with failures.saved_to(given.get("error_file")):
+    with errors_saved_to(given.get("error_file")):
         options = checked(settings.for_run(given))
         start_debug_log(options)
         if command[:1] and command[0].endswith(".zip"):
@@ -63,6 +77,8 @@ def _status(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("HANGCHECK_DEBUG"):
             raise
+        from hangcheck.watching import failures
+
         console.complain(failures.describe(error))
         return MISUSE
 

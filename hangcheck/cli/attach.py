@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from hangcheck.cli import flags, start_debug_log
+from hangcheck.cli import errors_saved_to, flags, start_debug_log
 from hangcheck.cli.attaching import diagnose
-from hangcheck.watching import failures
 from hangcheck.watching.options import Given, Options
 
 
@@ -38,7 +37,7 @@ def attach(
     """
     options = Options(**given)
     start_debug_log(options)
-    with failures.saved_to(options.error_file):
+    with errors_saved_to(options.error_file):
         diagnose(pid, match, native, options)
 
 

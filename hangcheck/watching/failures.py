@@ -6,7 +6,6 @@ The Python API and the experiments start `hangcheck run` in a process of its own
 
 import contextlib
 import os
-from collections.abc import Iterator
 
 from hangcheck.errors import HangcheckError, reason
 
@@ -22,16 +21,10 @@ def describe(error: Exception) -> str:
     return f"internal error ({error!r}); HANGCHECK_DEBUG=1 shows where"
 
 
-@contextlib.contextmanager
-def saved_to(error_file: str | None) -> Iterator[None]:
-    """In the child: write any error that leaves the block to the file, and raise it as usual."""
-    try:
-        yield
-    except Exception as error:
-        if error_file:
-            with contextlib.suppress(OSError), open(error_file, "wb") as file:
-                file.write(describe(error).encode(errors="backslashreplace"))
-        raise
+def save(error: Exception, error_file: str) -> None:
+    """In the child: leave the error's message for the parent."""
+    with contextlib.suppress(OSError), open(error_file, "wb") as file:
+        file.write(describe(error).encode(errors="backslashreplace"))
 
 
 def _tail(path: str) -> str:
