@@ -1,26 +1,51 @@
 """The command line."""
 
+import contextlib
 import os
 import re
 import sys
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from typing import NoReturn
 
 from hangcheck import console
-from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError, reason
-from hangcheck.watching.options import Options, parse_run, writable
+from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError
+from hangcheck.watching.options import Given, Options, checked, parse_run
 
 
-def start(command: list[str], given: dict[str, Any]) -> int:
+@contextlib.contextmanager
+def errors_saved_to(error_file: str | None) -> Iterator[None]:
+    """Write an error that leaves the block to the --error-file, if any, and raise it as usual."""
+    try:
+        yield
+    except Exception as error:
+        if error_file:
+            from hangcheck.watching import failures
+
+            failures.save(error, error_file)
+        raise
+
+
+def start_debug_log(options: Options) -> None:
+    if options.debug:
+        from hangcheck.watching import debug_log
+
+        debug_log.start(is_masking=options.redact)
+
+
+def start(command: list[str], given: Given) -> int:
+    """Do the work of `hangcheck run`, whichever parser has read its flags."""
     from hangcheck.watching import run, settings
 
     console.divert(given.get("messages"))
-    options = writable(settings.for_run(given))
-    if command[:1] and command[0].endswith(".zip"):
-        from hangcheck.cli import replay
+    with errors_saved_to(given.get("error_file")):
+        options = checked(settings.for_run(given))
+        start_debug_log(options)
+        if command[:1] and command[0].endswith(".zip"):
+            from hangcheck.cli import replay
 
-        if replay.is_report(command[0]):
-            return replay.run(command, options)
-    return run.run(command, options)
+            if replay.is_report(command[0]):
+                return replay.run(command, options)
+        return run.run(command, options)
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -52,10 +77,9 @@ def _status(arguments: list[str]) -> int:
     except Exception as error:
         if os.environ.get("HANGCHECK_DEBUG"):
             raise
-        if isinstance(error, OSError):
-            console.complain(f"{error.filename or 'failed'}: {reason(error)}")
-        else:
-            console.complain(f"internal error ({error!r}); HANGCHECK_DEBUG=1 shows where")
+        from hangcheck.watching import failures
+
+        console.complain(failures.describe(error))
         return MISUSE
 
 

@@ -51,7 +51,7 @@ _PAIR = rf"""((?:{_NAME}{_GIVEN}\(|Auth\(|\blogin\()\s*(["'])[^"'\n]*\2,\s*["'])
 _FALLBACK = rf"""({_NAME}[^\n#]{{0,120}}?(?: or |\belse )["'])[^"'\n]{{4,}}(?=["'])"""
 _NAMED = (_PAIR, _QUOTED, _FALLBACK, _ELEMENT)
 _TELLING = re.compile(rf"{_NAME}|Auth\(|\blogin\(")
-"""What each of those, and `_BARE`, needs. Few texts have it, and they are slow to compile."""
+"""A quick test for whether `_NAMED` or `_BARE` could match, since those are slow to compile."""
 _LITERAL = re.compile(r"""(["'])(?:\\.|(?!\1)[^\\\n])*+\1|#.*""")
 _WORD = re.compile(r"(?<![\w+=-])[\w+=/-]{20,}")
 _COMMON_NAMES = {
@@ -68,7 +68,7 @@ _CODE = {
     "native", "calls", "variables", "scope", "globals", "code",
 }  # fmt: skip
 _KEYED = ("sources", "refs", "globals")
-"""Their keys are the program's too."""
+"""The fields whose dictionary keys come from the program, and so are masked like values."""
 _PATHS = {"file", "cwd", "executable", "stack", "native", "function", "module", "names"}
 
 
@@ -81,8 +81,8 @@ def _is_random(word: str) -> bool:
     return entropy > 3.9 and changes > len(word) / 4.5
 
 
-def _command_secrets(report: Report) -> set[str]:
-    """A program may well print its own arguments."""
+def command_secrets(report: Report) -> set[str]:
+    """Return the secrets in the report's command lines, which a program may well print too."""
     processes = report.snapshot.processes if report.snapshot else []
     commands = {tuple(words) for words in (report.command, *(p.argv for p in processes))}
     return set[str]().union(*map(in_command, commands))
@@ -281,6 +281,6 @@ def local_redactor(secrets: Iterable[str]) -> Redactor:
 
 
 def redact(report: Report, secrets: Iterable[str]) -> Report:
-    redactor = local_redactor({*secrets, *_command_secrets(report)})
+    redactor = local_redactor({*secrets, *command_secrets(report)})
     masked: Report = redactor.value(report)
     return dataclasses.replace(masked, masked=dict(+redactor.counts + Counter(report.masked or {})))

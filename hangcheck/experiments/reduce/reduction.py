@@ -2,13 +2,15 @@
 
 import ast
 import contextlib
+import errno
 import math
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from hangcheck.errors import HangcheckError
-from hangcheck.experiments.reduce import inline, script
+from hangcheck.experiments.reduce import inline, script, syntax
 from hangcheck.experiments.reduce.oracle import Oracle
 from hangcheck.experiments.reduce.search import OutOfTime, Search
 from hangcheck.experiments.reduce.workspace import Workspace
@@ -20,12 +22,14 @@ _FIRST_STALL = 10.0
 
 
 class NoHang(Exception):
-    """Its text says what happened instead."""
+    """The program did not hang as expected. The message says what happened instead."""
 
 
 @dataclass
 class Result:
     text: str
+    code_lines: int
+    """The number of lines in `text` below its header."""
     hangs: int
     runs: int
     stands_alone: bool
@@ -53,9 +57,11 @@ class Reduction:
             if trial.result == "hung":
                 return trial.report
             if trial.result != "passed":
-                hint = " (for a file outside the project, add --read PATH)"
-                hint *= "No such file" in trial.detail
-                raise NoHang(f"on its copy the program does not hang: {trial.detail}{hint}")
+                message = f"on its copy the program does not hang: {trial.detail}"
+                # A confined trial sees few files, so one that exists outside seems to be missing.
+                if os.strerror(errno.ENOENT) in trial.last_output_line:
+                    message += " (for a file outside the project, add --read PATH)"
+                raise NoHang(message)
         raise NoHang(
             f"the program passed {_FIRST_TRIES} times. For a rare hang, find a seed with "
             "`repeat --shake`, and give it with --shake"
@@ -88,7 +94,8 @@ class Reduction:
         assert self.oracle and self.hung
         hangs = list(filter(None, reports))
         text = script.finished(tree, self.oracle, self.hung)
-        return Result(text, len(hangs), len(reports), is_bare, next(iter(hangs), None))
+        code_lines = len(syntax.source(tree).splitlines())
+        return Result(text, code_lines, len(hangs), len(reports), is_bare, next(iter(hangs), None))
 
     def best(self) -> Result | None:
         """So far, and not yet confirmed."""
