@@ -7,8 +7,8 @@ import random
 import time
 
 from hangcheck.cli import main
+from hangcheck.monitor.schedule import Schedule
 from hangcheck.observe.cpython.memory import LiveMemory
-from hangcheck.watching.schedule import Schedule
 
 chance, read = random.Random(0), LiveMemory._bytes
 
@@ -20,5 +20,5 @@ def held_up(memory, address, size):
 
 
 if __name__ == "__main__":
-    Schedule.tick, LiveMemory._bytes = lambda *_: "prove", held_up
+    Schedule.tick, LiveMemory._bytes = lambda *_: "try_proof", held_up
     main()

@@ -1,13 +1,13 @@
-"""The watchdog of `%load_ext hangcheck`. It only tells: the kernel is never signalled or ended.
+"""The watchdog of `%load_ext hangcheck`. The kernel is never signalled or ended.
 
-It writes to the stderr that it got from the kernel, which passes that on to the running cell.
+The watchdog writes to the kernel's stderr, which the kernel passes on to the running cell.
 """
 
 from typing import TYPE_CHECKING
 
 from hangcheck import console
 from hangcheck.guard.watchdog import Watchdog, main
-from hangcheck.watching.monitor import Event
+from hangcheck.monitor.incidents import Event
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
@@ -24,7 +24,8 @@ class CellWatchdog(Watchdog):
         self._show(verdict)
 
     def tell(self, event: Event) -> None:
-        self._show(event.verdict)
+        if not event.is_unexplained:  # The user can see that the cell runs, and needs a cause.
+            self._show(event.verdict)
 
     def _show(self, verdict: "Verdict | None") -> None:
         if (

@@ -12,7 +12,7 @@ _POLL = 0.01
 
 
 class Phase(NamedTuple):
-    """What the process is doing. Each has a new number, so a late verdict meets no later one."""
+    """A stretch of the process's work. Phases are numbered, so that a late verdict is dropped."""
 
     number: int = 0
     what: str = "idle"
@@ -28,7 +28,7 @@ class Phase(NamedTuple):
 
 
 class Channel:
-    """It is used in the middle of tests, which may patch anything that has a name: `open`,
+    """The channel is used in the middle of tests, which may patch anything that has a name: `open`,
     `os.path`, `json`, or the whole file system. So it keeps the few calls that it needs."""
 
     def __init__(self, folder: str) -> None:

@@ -1,6 +1,7 @@
 """The process that watches a guarded one from outside, where a stuck GIL cannot stop it."""
 
 import json
+import math
 import os
 import sys
 import time
@@ -11,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 from hangcheck import console, files
 from hangcheck.agent import WAKE
 from hangcheck.guard.channel import Channel, Phase
+from hangcheck.monitor.incidents import Event
+from hangcheck.monitor.loop import Monitor
+from hangcheck.monitor.schedule import TICK
 from hangcheck.observe.platform import new_tree
-from hangcheck.watching.monitor import Event, Monitor
 from hangcheck.watching.options import Options
-from hangcheck.watching.schedule import TICK
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
@@ -34,76 +36,71 @@ class Watchdog(ABC):
         self.tree = new_tree(pid)
         self.root = self.tree.members()[0]
         self.monitor = Monitor(self.tree, journal, self.options, must_finish=True)
-        self.monitor.pauses = folder if more.get("shakes") else ""
+        self.monitor.probe_folder = folder if more.get("shakes") else ""
         self.phase, self._node, self.tries = Phase(), "", 0
         self.began = self.entered = time.time()
-        """When this node began, and this phase of it."""
-        self._clock = time.monotonic()
+        """The times at which the current test or cell began, and its current phase."""
+        self._timed_from = self._checked_alive = time.monotonic()
         self._stuck: set[tuple[int, int, str]] = set()
 
     @abstractmethod
     def act(self, outcome: "Outcome", verdict: "Verdict | None") -> None:
-        """The main thread hangs, or its time is up."""
+        """Deal with a main thread that hangs, or whose time is up."""
 
     def tell(self, event: Event) -> None:
-        """There is a likely hang, or a stuck set beside the main thread."""
-        return
-
-    def idle(self) -> None:
-        """A tick on which nothing is watched."""
+        """Deal with a likely hang, or a stuck set beside the main thread."""
         return
 
     @property
     def seconds(self) -> float:
-        """Since the node began, or was last acted on."""
-        return time.monotonic() - self._clock
-
-    def _is_alive(self) -> bool:
-        return any(m.pid == self.root.pid and not m.zombie for m in self.tree.members())
+        """The time since the test or cell began, or was last acted on."""
+        return time.monotonic() - self._timed_from
 
     def watch(self) -> None:
-        checked = time.monotonic()
-        while self.tree.cpu(self.root.pid) is not None:
+        for event in self.monitor.watch(self._wait):
+            if event.outcome:
+                self.tries += 1
+                in_debugger = event.verdict and event.verdict.in_debugger
+                if not in_debugger and self.channel.phase() == self.phase:
+                    self.act(event.outcome, event.verdict)
+                self._timed_from = time.monotonic()
+                self.monitor.note_progress()
+            elif event.reason:
+                self.tell(event)
+
+    def _wait(self, _seconds: float) -> bool:
+        """Wait until there is something to watch. Phases change fast, so every tick is short."""
+        while True:
             time.sleep(TICK)
-            if time.monotonic() - checked > 0.5:  # A zombie still has a clock.
-                checked = time.monotonic()
-                if not self._is_alive():
-                    return
+            if not self._is_alive():
+                return False
             self._follow(self.channel.phase())
-            self.idle() if self.phase.what == "idle" else self.step()
+            self.monitor.time_limit = self._timed_from + (self.phase.timeout or math.inf)
+            if self.wants_monitor():
+                return True
+
+    def wants_monitor(self) -> bool:
+        """Return whether the monitor is to take this tick."""
+        is_ours = not self.phase.defers or self.monitor.time_left <= 0
+        return self.phase.what != "idle" and is_ours
+
+    def _is_alive(self) -> bool:
+        if time.monotonic() - self._checked_alive <= 0.5:
+            return self.tree.cpu(self.root.pid) is not None
+        self._checked_alive = time.monotonic()  # A zombie still has a clock, so list the tree too.
+        return any(m.pid == self.root.pid and not m.zombie for m in self.tree.members())
 
     def _follow(self, phase: Phase) -> None:
         if phase.number != self.phase.number:
             self.tries, self.entered = 0, time.time() - 2 * TICK
             self.monitor.schedule.stall = phase.stall
-            is_again = phase.what == "setup" and self.more.get("shakes")
-            if phase.what != "idle" and (phase.node != self._node or is_again):
-                self._node, self.began, self._clock = phase.node, self.entered, time.monotonic()
+            is_rerun = phase.what == "setup" and self.more.get("shakes")
+            if phase.what != "idle" and (phase.node != self._node or is_rerun):
+                self._node, self.began = phase.node, self.entered
+                self._timed_from = time.monotonic()
         if phase != self.phase:
             self.phase = phase
             self.monitor.note_progress()
-
-    def step(self) -> None:
-        timeout = self.phase.timeout
-        if timeout and self.seconds >= timeout:
-            self._act("timeout", self.monitor.last_look())
-        elif not self.phase.defers and (
-            event := self.monitor.step(timeout and timeout - self.seconds)
-        ):
-            if event.name in ("hung", "stalled"):
-                self._act(event.name, event.verdict)
-            elif event.name == "stuck" and event.verdict.holds_up_main:
-                self.monitor.schedule.told.clear()
-                self._act("hung", event.verdict)
-            else:
-                self.tell(event)
-
-    def _act(self, outcome: "Outcome", verdict: "Verdict | None") -> None:
-        self.tries += 1
-        if not (verdict and verdict.in_debugger) and self.channel.phase() == self.phase:
-            self.act(outcome, verdict)
-        self._clock = time.monotonic()
-        self.monitor.note_progress()
 
     def _drop_leftovers(self, verdict: "Verdict", is_final: bool) -> None:
         """Keep the deaths and stuck threads of earlier nodes out of this one's diagnosis."""
@@ -123,14 +120,15 @@ class Watchdog(ABC):
         verdict: "Verdict | None",
         is_final: bool = True,
     ) -> "tuple[Report, Publisher]":
-        """Unless it `is_final`, the program may well be healthy, and is not stopped for it."""
+        """Build a report. Unless it `is_final`, the program may be healthy, and is not stopped."""
         from hangcheck.watching.reporter import Reporter
 
         if verdict:
             self._drop_leftovers(verdict, is_final)
             verdict = type(verdict)(verdict.snapshot)
         if (found := verdict) and is_final:
-            verdict = self.monitor.safely(lambda e: e.gather(e.with_native(found))) or found
+            verdict = self.monitor.examine(lambda e: e.evidence.gather(e.with_native(found)))
+            verdict = verdict or found
         reporter = Reporter(command, self.options, self.began, self.monitor)
         return replace(reporter.build(outcome, verdict), exit_status=None), reporter.publisher
 

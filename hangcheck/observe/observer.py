@@ -37,40 +37,38 @@ class Observer:
         self.files = Files(cwd, own)
         self.journal = Journal(journal, self.files, tree.alias) if journal else None
         self.secrets = secret_values(os.environ)
-        """Values to mask. They never enter a snapshot."""
+        """The values to mask, which never enter a snapshot."""
         self.natives: dict[tuple[int, int], tuple[str, list[str]]] = {}
         """Native frames taken earlier, with the wait site that they belong to."""
         self.pythons: set[int] = set()
-        self.glances: list[Snapshot] = []
-        """Those that the last study began with. A move shows only in the look that follows it."""
+        self.before_profile: list[Snapshot] = []
+        """The quick snapshots that the last profile began with. A move shows only in the next."""
         self.origin: Literal["run", "attach"] = "run"
         self.must_finish = False
-        self.is_brief = False
-        """Its looks lie seconds apart, so even a thorough one skips a process that has not run."""
         self._with_locals = with_locals
         self.tracker = Tracker()
         self._bracket: tuple[list[Member], dict[int, dict[int, Counters]]] = ([], {})
         self._last: dict[int, tuple[Member, int | None, View]] = {}
-        self._ends: dict[Member, int | None] = {}
-        """Each one's CPU clock once the last look had read all its threads' clocks."""
+        self._final_clocks: dict[Member, int | None] = {}
+        """Each process's CPU clock, once the last snapshot had read all its threads' clocks."""
         self._orphans = 0
 
-    def glance(self) -> Snapshot:
-        """Enough to judge progress. What has not run since the last look is not read again."""
-        return self._look(self.tree.members(), Depth(), {})
+    def take_quick_snapshot(self) -> Snapshot:
+        """Read enough to judge progress. A process that has not run is not read again."""
+        return self._read(self.tree.members(), Depth(), {})
 
-    def look(self, settle: float = _BRACKET) -> Snapshot:
-        """Everything, read between two checks that no thread has run: the basis of a proof."""
+    def take_snapshot(self, settle: float = _BRACKET) -> Snapshot:
+        """Read everything, between two checks that no thread has run. A proof rests on that."""
         return self._bracketed(settle, {})
 
-    def study(self) -> Snapshot:
-        """A look that first watches the busy threads for a while, to tell work from spinning."""
-        self.glances = [self.glance()]
+    def profile(self) -> Snapshot:
+        """Sample the busy threads before taking a snapshot, to tell work from spinning."""
+        self.before_profile = [self.take_quick_snapshot()]
         time.sleep(0.1)
-        self.glances.append(self.glance())
+        self.before_profile.append(self.take_quick_snapshot())
         busy = [
             (thread.main, thread.activity.cpu, process.pid, thread.tid)
-            for process in self.glances[-1].processes
+            for process in self.before_profile[-1].processes
             for thread in process.threads
             if thread.frames and thread.activity and thread.activity.ran
         ]
@@ -93,17 +91,17 @@ class Observer:
         members = self.tree.members()
         before = {member.pid: self.inspector.counters(member.pid) for member in members}
         settled = time.monotonic() + settle
-        if self._last:  # What ran since the last look is measured over no less than this.
+        if self._last:  # What ran since the last snapshot is measured over no less than this.
             time.sleep(settle)
-        snapshot = self._look(members, Depth(True, self._with_locals), bursts)
+        snapshot = self._read(members, Depth(True, self._with_locals), bursts)
         time.sleep(max(0.0, settled - time.monotonic()))
         self._bracket = (members, before)
-        self.close_bracket(snapshot)
+        self.mark_still_threads(snapshot)
         self.describe(snapshot)
         return snapshot
 
-    def close_bracket(self, snapshot: Snapshot) -> None:
-        """Mark what has stood still from before the last look until now."""
+    def mark_still_threads(self, snapshot: Snapshot) -> None:
+        """Mark the threads that have stood still from before the last full snapshot until now."""
         members, before = self._bracket
         snapshot.complete = snapshot.closed = len(snapshot.processes) == len(members)
         for process in snapshot.processes:
@@ -123,17 +121,17 @@ class Observer:
         snapshot.closed &= self.tree.members() == members
         snapshot.complete &= snapshot.closed
 
-    def survey(self, process: Process, parties: list[Thread | Task], briefly: bool) -> None:
+    def read_reach(self, process: Process, parties: list[Thread | Task], briefly: bool) -> None:
         self.inspector.survey(process, parties, self.files, briefly)
 
     def _unchanged(self, member: Member, clock: int | None, depth: Depth) -> View | None:
-        """A copy of the last view, if the process has not run since."""
+        """Return a copy of the last view, if the process has not run since."""
         was, old_clock, last = self._last.get(member.pid, (None, None, None))
         if not last or (was, old_clock) != (member, clock):
             return None
         rests = all(thread.state == "blocked" for thread in last.process.threads)
         is_coarse = any(counters.is_coarse for counters in last.counters.values())
-        if not rests or is_coarse or (depth.thorough and not self._stands(last)):
+        if not rests or is_coarse or (depth.thorough and not self._is_reusable(last)):
             return None
         threads = [replace(thread) for thread in last.process.threads]
         tasks = [replace(task) for task in last.process.tasks]
@@ -150,18 +148,19 @@ class Observer:
                 view.process.rank, view.process.world = rank.rank, rank.world
         return found
 
-    def _stands(self, view: View) -> bool:
+    def _is_reusable(self, view: View) -> bool:
+        """The snapshots of `attach` lie seconds apart, so even a full one may reuse a view."""
         shares = any(obj.shared for obj in view.process.objects.values())  # Others can change it.
-        return self.is_brief and view.thorough and not shares
+        return self.origin == "attach" and view.thorough and not shares
 
-    def _look(
+    def _read(
         self, members: list[Member], depth: Depth, bursts: dict[tuple[int, int], list[Reading]]
     ) -> Snapshot:
         now, clocks = time.monotonic(), {member: self.tree.cpu(member.pid) for member in members}
         found = self._views(clocks, depth)
         seen = {m.pid: (m, clock, view) for m, clock in clocks.items() if (view := found[m.pid])}
-        moved = {m.pid for m, clock in clocks.items() if self._ends.get(m, clock) != clock}
-        self._ends = {member: self.tree.cpu(member.pid) for member in members}
+        moved = {m.pid for m, clock in clocks.items() if self._final_clocks.get(m, clock) != clock}
+        self._final_clocks = {member: self.tree.cpu(member.pid) for member in members}
         self._last = seen
         self.files.roots = {pid: root for pid, root in self.files.roots.items() if pid in seen}
         views = [view for *_, view in seen.values()]
@@ -179,7 +178,7 @@ class Observer:
             process.ran_unseen = process.pid in moved and all(a and not a.ran for a in known)
             process.newcomers = process.handler_reach = None
             process.has_unread_threads = False
-            for party in process.parties:  # What an earlier look found of these holds no more.
+            for party in process.parties:  # What an earlier snapshot found of these holds no more.
                 party.reach, party.still = None, False
         if self.journal:
             self.journal.keep_only(set(seen))
@@ -215,7 +214,7 @@ class Observer:
             thread.native = frames if thread.syscall and thread.syscall.site == site else []
 
     def note_secrets_in(self, files: list[str]) -> None:
-        """Those that are written into the user's own among these files."""
+        """Note the secrets that are written in the user's own code among these files."""
         own = [file for file in dict.fromkeys(files) if self.files.is_own(file)]
         for file in own[:_MOST_SEARCHED]:
             self.secrets |= in_source(self.files.source(file))

@@ -33,24 +33,24 @@ class PytestWatchdog(Watchdog):
             if self.channel.phase().node == ready["node"] and self.channel.phase().cut_off:
                 self._ready[2].publish(self._ready[1])  # Its thread has ended pytest at once.
 
-    def idle(self) -> None:
-        self._save_if_used()
-
-    def step(self) -> None:
+    def wants_monitor(self) -> bool:
+        """Do what pytest has asked for first, which then takes the place of the monitor's tick."""
         self._save_if_used()
         phase = self.phase
         is_near = phase.cut_off and self.seconds >= max(phase.cut_off - _LEAD, phase.cut_off / 2)
+        is_prepared = self._ready and self._ready[0] == phase.node
         if phase.what == "audit":
             self._audit()
-        elif is_near and not (self._ready and self._ready[0] == phase.node):
+        elif phase.what != "idle" and is_near and not is_prepared:
             self._prepare()
         else:
-            super().step()
+            return super().wants_monitor()
+        return False
 
     def _prepare(self) -> None:
         from hangcheck.render import text
 
-        node, verdict = self.phase.node, self.monitor.safely(lambda examiner: examiner.study())
+        node, verdict = self.phase.node, self.monitor.examine(lambda examiner: examiner.profile())
         report, publisher = self.report(["pytest", node], "observed", verdict, is_final=False)
         self._ready = (node, report, publisher)
         self.channel.post("ready", {"node": node, "message": text.render(publisher.masked(report))})
@@ -66,10 +66,10 @@ class PytestWatchdog(Watchdog):
     def _audit(self) -> None:
         if self._audited == self.phase.number:
             return
-        self._audited, verdict = self.phase.number, self.monitor.safely(lambda e: e.study())
+        self._audited, verdict = self.phase.number, self.monitor.examine(lambda e: e.profile())
         if verdict and verdict.awaits_locks and not verdict.proven:
             time.sleep(_SETTLE)
-            verdict = self.monitor.safely(lambda examiner: examiner.study())
+            verdict = self.monitor.examine(lambda examiner: examiner.profile())
         found = []
         for tids, diagnosis in verdict.deadlocks if verdict else ():
             where = f" See {diagnosis.blame} ({diagnosis.kind})." if diagnosis.blame else ""
@@ -87,7 +87,7 @@ class PytestWatchdog(Watchdog):
         return text.render(report, everything=self.options.show_all, folder=publisher.folder)
 
     def _own_children(self, verdict: "Verdict | None") -> list[Member]:
-        """What the hung test itself started. A fixture's server may have later tests to serve."""
+        """Return the hung test's own children. A fixture's server may have later tests to serve."""
         members = self.tree.members()[1:]
         if self.phase.what in _NO_TEST or verdict is None:
             return members if self.phase.what in _NO_TEST else []

@@ -1,1 +1,1 @@
-"""Start a program, follow its tree, decide when to look, and end it."""
+"""The commands' own work around the monitor: start or find a program, report on it, and end it."""

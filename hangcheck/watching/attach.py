@@ -12,17 +12,16 @@ from hangcheck import __version__, agent, console
 from hangcheck.diagnose import Verdict
 from hangcheck.errors import HangcheckError
 from hangcheck.model.report import FORMAT, Report
+from hangcheck.monitor import deadline
+from hangcheck.monitor.loop import ATTACH_SECONDS, Monitor
 from hangcheck.observe.launchers import identify
 from hangcheck.observe.platform import new_tree
 from hangcheck.render.publish import Publisher
-from hangcheck.watching import deadline, job_folder, merge
-from hangcheck.watching.examiner import Examiner
+from hangcheck.watching import job_folder, merge
 from hangcheck.watching.options import Options
 from hangcheck.watching.reporter import with_evidence
 
-_SECONDS = 120
-_SECOND_LOOK = 1.0
-_VAGUE = ("unknown", "busy-loop", "external-wait", "orphaned-wait")
+_LEAST_GATHER_SECONDS = 30.0
 _LAUNCHERS = re.compile(
     r"(^|/)(mpirun|mpiexec|orterun|orted|prterun|prted|srun|torchrun)$|^torch\.distributed\.(run|launch)$"
 )
@@ -90,18 +89,31 @@ class Target:
         if journal and os.path.isdir(inside := f"/proc/{self.pid}/root{journal}"):
             journal = inside  # It may be in a container.
         self._is_watched = os.path.isdir(journal)
-        self.examiner = Examiner(
-            new_tree(self.pid), cwd, journal if self._is_watched else "", options
-        )
-        self.examiner.observer.is_brief, self.examiner.observer.origin = True, "attach"
+        journal = journal if self._is_watched else ""
+        self._monitor = Monitor(new_tree(self.pid), journal, options, cwd=cwd, origin="attach")
+        self.examiner, self._with_code = self._monitor.examiner, options.with_code
+
+    def _examine(self, native: bool) -> Verdict:
+        """Watch with a time limit that is already up, so that the first event has the verdict."""
+        monitor = self._monitor
+        monitor.time_limit = began = time.monotonic()
+        if found := next(monitor.watch(wait=lambda _: True)).verdict:
+            root = next(iter(found.snapshot.processes), None)
+            if root is None or root.pid != self.pid or root.state == "zombie":
+                raise HangcheckError(f"process {self.pid} exited while hangcheck was looking at it")
+            # Many tasks may have earned the first part more than all of the time.
+            left = max(ATTACH_SECONDS - (time.monotonic() - began), _LEAST_GATHER_SECONDS)
+            verdict = monitor.examine(
+                lambda e: e.evidence.gather(e.with_native(found, native), 30), left
+            )
+            if verdict:
+                return verdict
+        if monitor.failure and not isinstance(monitor.failure, deadline.OutOfTime):
+            raise monitor.failure
+        raise HangcheckError(f"process {self.pid} could not be read in {ATTACH_SECONDS} s")
 
     def verdict(self, native: bool) -> Verdict:
-        try:
-            with deadline.within(_SECONDS):
-                verdict = self._study()
-                verdict = self.examiner.gather(self.examiner.with_native(verdict, native), 30)
-        except deadline.OutOfTime:
-            raise HangcheckError(f"process {self.pid} could not be read in {_SECONDS} s") from None
+        verdict = self._examine(native)
         snapshot = verdict.snapshot
         has_alarms = any(process.alarm is False for process in snapshot.processes)
         for process in snapshot.processes:  # Only a signal could confirm that C code set no alarm.
@@ -121,19 +133,6 @@ class Target:
             snapshot.notes.append(_NEEDS_RUN)
         return Verdict(snapshot) if has_alarms else verdict
 
-    def _study(self) -> Verdict:
-        verdict = self.examiner.unwound(self.examiner.look())
-        if verdict.obstacles and (not verdict.dormant or verdict.wants_native):
-            verdict = self.examiner.study()
-            is_vague = not verdict.progressing and verdict.diagnosis.kind in _VAGUE
-            if verdict.obstacles and not verdict.proven and (is_vague or verdict.has_stalled_locks):
-                time.sleep(_SECOND_LOOK)  # A slow poller or stepper needs longer.
-                verdict = self.examiner.with_reach(self.examiner.look())
-        root = next(iter(verdict.snapshot.processes), None)
-        if root is None or root.pid != self.pid or root.state == "zombie":
-            raise HangcheckError(f"process {self.pid} exited while hangcheck was looking at it")
-        return verdict
-
     def report(self, native: bool) -> Report:
         verdict = self.verdict(native)
         seconds = round(time.time() - self._started, 3)
@@ -144,7 +143,7 @@ class Target:
         told = None if root.rank is None else (root.rank, root.world)
         if identity := identify(self.environment, self.pid, told):
             report.job = identity.job(verdict.as_rank(identity.rank))
-        return with_evidence(report, verdict, self.examiner)
+        return with_evidence(report, verdict, self.examiner, self._with_code)
 
 
 def attach_ranks(

@@ -124,5 +124,5 @@ def examine() -> list[Check]:
             child.stdout.readline()
             tree.root = child.pid
             observer = Observer(tree, os.getcwd(), journal)
-            processes = observer.look(settle=0.3).processes
+            processes = observer.take_snapshot(settle=0.3).processes
             return list(_checks(observer, processes[0] if processes else Process(child.pid)))

@@ -6,19 +6,19 @@ from typing import TYPE_CHECKING
 from hangcheck import console
 from hangcheck.diagnose.shutdown import Shutdown
 from hangcheck.durations import format_duration
-from hangcheck.watching.monitor import Monitor
+from hangcheck.monitor.loop import Monitor
 from hangcheck.watching.options import Options
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
 
-_LOOK_SECONDS = 5.0
+_CHECK_SECONDS = 5.0
 
 
 class Grace:
     def __init__(self, monitor: Monitor, before: "Verdict | None", options: Options) -> None:
-        """Make it just before SIGTERM is sent. `before` is a recent look, if there is one."""
-        before = before or monitor.safely(lambda examiner: examiner.glance(), _LOOK_SECONDS)
+        """Call this just before SIGTERM is sent. `before` is a recent verdict, if there is one."""
+        before = before or monitor.examine(lambda e: e.check_progress(), _CHECK_SECONDS)
         self._monitor, self._limit = monitor, options.kill_after
         self._shutdown = monitor.survive(lambda: Shutdown(before)) if before else None
         pause = self._shutdown.longest_pause(self._limit) if self._shutdown else 0
@@ -26,13 +26,13 @@ class Grace:
         self._worked, self._is_told = False, options.quiet
 
     def is_needed(self) -> bool:
-        """Ask it once a second. What cannot be examined gets its time."""
-        now = self._monitor.safely(lambda examiner: examiner.glance(), _LOOK_SECONDS)
+        """Call this once a second. A program that cannot be examined gets its time."""
+        now = self._monitor.examine(lambda e: e.check_progress(), _CHECK_SECONDS)
         if now is None or (shutdown := self._shutdown) is None:
             return True
         if not shutdown.has_handlers(now):
             return False
-        # One look can fall between two steps of the work, so it takes two to give up on it.
+        # One check can fall between two steps of the work, so it takes two to give up on it.
         worked = self._worked
         self._worked = self._monitor.survive(lambda: shutdown.is_at_work(now)) is not False
         if self._worked and not self._is_told:

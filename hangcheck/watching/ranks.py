@@ -20,11 +20,12 @@ from hangcheck.diagnose.ranks import ended, state_of
 from hangcheck.errors import HangcheckError, reason
 from hangcheck.model.job import RankState
 from hangcheck.model.report import Outcome, Report
+from hangcheck.monitor.incidents import Event, Incident
+from hangcheck.monitor.loop import Monitor
+from hangcheck.monitor.schedule import NOTICE_AFTER
 from hangcheck.observe.launchers import identify
 from hangcheck.watching import job_folder, merge
-from hangcheck.watching.monitor import Event, Monitor
 from hangcheck.watching.reporter import Reporter
-from hangcheck.watching.schedule import NOTICE_AFTER
 
 _POLL = 0.5
 _ANSWER_SECONDS = 30.0
@@ -59,7 +60,7 @@ class RankWatch:
         self._is_ending = False
         self._gone: set[int] = set()
         self._long_wait: tuple[Verdict, float] | None = None
-        """The last look at a long wait, and until when that wait is known to have lasted."""
+        """The last verdict on a long wait, and until when that wait is known to have lasted."""
         try:
             self._join(job_folder.newest(folder, identity.id))
         except OSError as error:
@@ -74,7 +75,7 @@ class RankWatch:
         self._round = max((int(found[1]) for found in old if found), default=0) + 1
 
     def _follow_peers(self) -> None:
-        """It may have joined an older job, in which no rank of its number ever started."""
+        """Move to the newer job, if this rank joined an older one that lacked its number."""
         if os.path.isdir(following := job_folder.successor(self._folder)):
             if self._me.rank not in job_folder.started(following):
                 with contextlib.suppress(OSError):
@@ -108,8 +109,9 @@ class RankWatch:
 
     def _note_long_wait(self) -> None:
         monitor = self._monitor
-        if monitor.held and monitor.quiet >= (monitor.stall or NOTICE_AFTER) / 2:
-            self._long_wait = (monitor.held, time.monotonic())
+        is_long = monitor.seconds_without_progress >= (monitor.schedule.stall or NOTICE_AFTER) / 2
+        if is_long and monitor.standing_verdict:
+            self._long_wait = (monitor.standing_verdict, time.monotonic())
 
     def _broken_collective(self, status: int) -> Report | None:
         """A host that shares no folder ends its ranks alone, and their peers then fail in turn."""
@@ -122,25 +124,28 @@ class RankWatch:
         report = replace(self._reporter.build("observed", verdict), exit_status=status)
         return report if report.job and report.job.state.status == "collective" else None
 
-    def step(self, event: Event | None) -> Outcome | None:
-        """The outcome with which to end this rank, if its time has come."""
-        now = time.monotonic()
+    def consult_peers(self, event: Event) -> Outcome | None:
+        """Call a round about this rank's hang. Return the outcome, if this rank is to be ended."""
         self._note_long_wait()
-        if event and event.name == "likely" and self._told_of == self._monitor.last_progress:
-            event = None
-        if event and (now >= self._next_call or event.name == "hung"):
-            return self._call_round(event.name)
-        if now >= self._next_poll:
-            self._next_poll = now + _POLL
+        if event.reason == "likely":
+            # A rank in a wait of no known kind is often only waiting for peers that work.
+            if event.is_unexplained or self._told_of == self._monitor.schedule.last_progress:
+                return None
+        if time.monotonic() < self._next_call and event.reason not in ("hung", "timeout"):
+            return None
+        return self._call_round(str(event.reason), event.incident)
+
+    def answer_peers(self) -> Outcome | None:
+        """Take part in a round that a peer has called. Return as `consult_peers` does."""
+        self._note_long_wait()
+        if time.monotonic() >= self._next_poll:
+            self._next_poll = time.monotonic() + _POLL
             self._follow_peers()
             if why := _read(self._path(f"round-{self._round}")):
-                return self._take_part(why, own=None, opens=False)
+                return self._take_part(why, own=None)
         return None
 
-    def time_out(self) -> None:
-        self._call_round("timeout")
-
-    def _call_round(self, why: str) -> Outcome | None:
+    def _call_round(self, why: str, incident: Incident) -> Outcome | None:
         self._follow_peers()
         path = self._path(f"round-{self._round}")
         try:
@@ -148,29 +153,29 @@ class RankWatch:
                 file.write(why)
         except FileExistsError:
             other = _read(path) or why
-            outcome = self._take_part(other, own=why if other == why else None, opens=False)
-            return outcome or (self._call_round(why) if other != why else None)
+            outcome = self._take_part(other, own=why if other == why else None)
+            return outcome or (self._call_round(why, incident) if other != why else None)
         except OSError as error:
             console.complain(f"cannot write {path}: {reason(error)}")
-        return self._take_part(why, own=why, opens=True)
+        return self._take_part(why, own=why, opens=incident)
 
     def _has_moved(self, why: str) -> bool:
-        """Whether progress calls this kind of round off."""
+        """Return whether this rank's progress calls a round of this kind off."""
         monitor = self._monitor
         self._note_long_wait()
-        limit = {"stalled": monitor.stall or math.inf, "likely": NOTICE_AFTER}.get(why, 0)
-        if limit and monitor.quiet >= limit:
-            if monitor.safely(lambda examiner: examiner.glance().progressing):
+        limit = {"stalled": monitor.schedule.stall or math.inf, "likely": NOTICE_AFTER}.get(why, 0)
+        if limit and monitor.seconds_without_progress >= limit:
+            if monitor.examine(lambda examiner: examiner.check_progress().progressing):
                 monitor.note_progress()
-        return monitor.quiet < limit
+        return monitor.seconds_without_progress < limit
 
     def _answer(self, why: str) -> Report | None:
-        """This rank's report; None if it has made progress too lately to count as stuck."""
+        """Post this rank's report. Return None if it made progress too lately to be stuck."""
         report = None
         if not self._has_moved(why):
-            verdict = self._monitor.safely(lambda examiner: examiner.gather(examiner.study()))
+            verdict = self._monitor.examine(lambda e: e.evidence.gather(e.profile()))
             if why in ("stalled", "likely") and verdict and verdict.progressing:
-                self._monitor.note_progress()  # The closer look has the last word.
+                self._monitor.note_progress()  # The profile has the last word.
             else:
                 report = self._reporter.build(_OUTCOMES.get(why, "observed"), verdict)
                 unread = state_of(self._me.rank, "elsewhere", "is", "are", "unreadable")
@@ -178,18 +183,21 @@ class RankWatch:
         self._post(f"answer-{self._me.rank}", f"{self._round} {'stuck' if report else 'working'}")
         return report
 
-    def _take_part(self, why: str, own: str | None, opens: bool) -> Outcome | None:
+    def _take_part(
+        self, why: str, own: str | None, opens: Incident | None = None
+    ) -> Outcome | None:
+        """`opens` is this rank's incident, if it is this rank that has called the round."""
         report = self._answer(why)
         if opens:
-            verdict = self._decide(why, report)
+            verdict = self._decide(why, report, opens)
             self._post(f"verdict-{self._round}", verdict)
         else:
             verdict = self._await_verdict(why) if report else "go on"
         merged = self._path(f"merged-{self._round}")
         self._round += 1
-        self._next_call = time.monotonic() + min(2.0, (self._monitor.stall or 6) / 3)
+        self._next_call = time.monotonic() + min(2.0, (self._monitor.schedule.stall or 6) / 3)
         if verdict == "told":
-            self._told_of = self._monitor.last_progress
+            self._told_of = self._monitor.schedule.last_progress
         # Another rank's proof is no reason to end this one, unless it waits for that rank.
         waits = why != "hung" or bool(
             report and report.job and report.job.state.status == "collective"
@@ -235,7 +243,7 @@ class RankWatch:
                 break
         return None if self._has_moved(why) else everyone - waiting
 
-    def _decide(self, why: str, own: Report | None) -> str:
+    def _decide(self, why: str, own: Report | None, incident: Incident) -> str:
         present = self._collect(why) if own else None
         if own is None or (present is None and why not in ("hung", "timeout")):
             return "go on"
@@ -251,9 +259,11 @@ class RankWatch:
         report.outcome, report.exit_status = own.outcome, own.exit_status
         if why == "likely":
             if report.diagnosis and report.diagnosis.certainty != "unknown":
-                self._reporter.notice(report)
+                # The job's hang is told apart from any stuck set that this rank has told.
+                job_hang = self._monitor.incidents.record("likely", None).incident
+                self._reporter.tell_likely_hang(job_hang, report)
             return "told"
         self._post(job_folder.OVER, why)
-        self._reporter.publish(report)
+        self._reporter.publish(incident, report)
         self._reporter.publisher.write_json(report, self._path(f"merged-{self._round}"))
         return "end"

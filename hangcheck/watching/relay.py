@@ -9,7 +9,7 @@ from collections.abc import Callable
 from types import FrameType
 
 from hangcheck import agent
-from hangcheck.watching import deadline
+from hangcheck.monitor import deadline
 from hangcheck.watching.witness import Witness
 
 INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
@@ -42,8 +42,6 @@ class Relay:
         self.resumed = 0.0
         """When hangcheck last came back from being stopped."""
         self.hold_interrupts: Callable[[], bool] = lambda: False
-        self.is_looking = False
-        """A routine look is under way, which must not hold up the program's exit or a Ctrl-C."""
         self._wake, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -76,14 +74,14 @@ class Relay:
                     self._relay(self._backlog.pop(0))
             finally:
                 self._is_relaying = False
-        if self.is_looking and self.interrupts and not self._is_relaying:
-            deadline.cut_short()
+        if self.interrupts and not self._is_relaying and deadline.should_give_way():
+            raise deadline.OutOfTime
 
     def _on_child(self, *_: object) -> None:
-        if self.is_looking and not self._is_relaying and hasattr(os, "waitid"):
+        if deadline.should_give_way() and not self._is_relaying and hasattr(os, "waitid"):
             with contextlib.suppress(ChildProcessError):
                 if os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                    deadline.cut_short()
+                    raise deadline.OutOfTime
 
     def _relay(self, number: int) -> None:
         delivered = self._witness.also_got(number) and self._shares_group()

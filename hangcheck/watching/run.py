@@ -1,6 +1,7 @@
 """`hangcheck run`: one program under the watchdog, from its start to its exit status."""
 
 import functools
+import math
 import os
 import signal
 import time
@@ -17,12 +18,14 @@ from hangcheck.watching.witness import Witness
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
     from hangcheck.model.report import Outcome
+    from hangcheck.monitor.incidents import Event
+    from hangcheck.monitor.loop import Monitor
     from hangcheck.watching.capture import Capture
-    from hangcheck.watching.monitor import Event, Monitor
+    from hangcheck.watching.probing import Probing
     from hangcheck.watching.ranks import RankWatch
     from hangcheck.watching.reporter import Reporter
 
-_INTERRUPT_SECONDS = 2.5
+_CTRL_C_SECONDS = 2.5
 _GATHER_SECONDS = 30.0
 _RANK_PAUSE = 0.1
 
@@ -57,6 +60,13 @@ class _Run:
         self._started, self._started_at = time.monotonic(), time.time()
         self._capture: Capture | None = None
         self._rank: RankWatch | None = None
+        self._status: int | None = None
+        """hangcheck's exit status, once it has ended the program."""
+        self._probing: Probing | None = None
+        if options.predict or options.shake or options.probe:
+            from hangcheck.watching import probing
+
+            self._probing = probing.Probing(options.probe or journal, options)
         if options.capture:
             from hangcheck.watching import capture
 
@@ -68,43 +78,30 @@ class _Run:
 
     @functools.cached_property
     def _monitor(self) -> "Monitor":
-        """Mostly first asked for while the program starts, which it then does not delay."""
-        from hangcheck.watching.monitor import Monitor
+        """The monitor is imported while the program starts, so that it does not delay it."""
+        from hangcheck.monitor.loop import Monitor
 
-        return Monitor(self._tree, self._journal, self._options)
-
-    def _pause(self) -> float:
-        """A rank must answer its peers promptly, whatever its own program does."""
-        return _RANK_PAUSE if self._rank else self._monitor.schedule.pause(time.monotonic())
+        monitor = Monitor(self._tree, self._journal, self._options)
+        monitor.time_limit = self._started + (self._options.timeout or math.inf)
+        monitor.probe_folder = self._probing.folder if self._probing else ""
+        return monitor
 
     @functools.cached_property
     def _reporter(self) -> "Reporter":
         from hangcheck.watching.reporter import Reporter
 
-        return Reporter(
-            self._command, self._options, self._started_at, self._monitor, self._capture
-        )
+        extras = self._capture, self._probing
+        return Reporter(self._command, self._options, self._started_at, self._monitor, *extras)
 
     @property
     def _has_reported(self) -> bool:
         """The reporter is costly to import, and a healthy run has no need of it."""
         return "_reporter" in vars(self)
 
-    def _time_left(self) -> float | None:
-        timeout = self._options.timeout
-        return timeout and self._started + timeout - time.monotonic()
-
     def _environment(self, command: list[str]) -> dict[str, str]:
-        options = self._options
         settings = agent.variables(self._journal, self._tree.ptracer(), self._is_readable)
-        needs_probe = options.predict or options.shake or options.probe
-        if needs_probe:
-            from hangcheck.watching.probing import Probing
-
-            self._monitor.probing = Probing(options.probe or self._journal, options)
-            settings |= self._monitor.probing.variables
-            self._monitor.pauses = self._monitor.probing.folder
-        if self._journal and (needs_probe or handover.takes_agent(command)):
+        settings |= self._probing.variables if self._probing else {}
+        if self._journal and (self._probing or handover.takes_agent(command)):
             return agent.added_to(dict(os.environ), settings)
         return dict(os.environ)
 
@@ -123,134 +120,141 @@ class _Run:
 
     def until_over(self) -> int:
         relay, ends_on_term = self._relay, self._options.end_on_term
-        relay.hold_interrupts = lambda: ends_on_term
+        relay.hold_interrupts = lambda: ends_on_term  # until the monitor has been imported
         monitor = self._monitor
-        relay.hold_interrupts = lambda: ends_on_term or monitor.held is not None
-        next_step = time.monotonic() + self._pause()
-        while True:
-            left, pause = self._time_left(), next_step - time.monotonic()
-            relay.sleep(pause if left is None else min(pause, left))
-            if relay.interrupts and ends_on_term:
-                return self._end("interrupted", monitor.held)
+        relay.hold_interrupts = lambda: ends_on_term or monitor.standing_verdict is not None
+        for event in monitor.watch(self._wait):
+            self._on_event(event)
+        if self._status is not None:
+            return self._status
+        assert relay.status is not None
+        return self._exited(relay.status)
+
+    def _wait(self, seconds: float) -> bool:
+        """See to signals and to other ranks between two ticks. Return False once all is over."""
+        relay, monitor = self._relay, self._monitor
+        if self._rank and self._status is None and relay.status is None:
+            seconds = min(seconds, _RANK_PAUSE)  # A rank must answer its peers promptly.
+            if outcome := self._rank.answer_peers():
+                self._end(outcome, None)
+        due = time.monotonic() + seconds
+        while self._status is None:
+            relay.sleep(due - time.monotonic())
+            if relay.interrupts and self._options.end_on_term:
+                self._end("interrupted", monitor.standing_verdict)
+                break
             if relay.interrupts:
                 self._interrupted()
             if relay.status is not None:
-                return self._exited(relay.status)
-            if left is not None and left <= 0:
-                verdict = monitor.last_look()
-                relay.reap()
-                if relay.status is None:  # It may have finished during that last look.
-                    return self._end("timeout", verdict)
-            elif time.monotonic() >= next_step:
-                if relay.resumed > monitor.last_progress:  # Time spent under Ctrl-Z is no stall.
-                    monitor.note_progress()
-                relay.is_looking = True
-                event = monitor.step(left)
-                relay.is_looking = False
-                outcome = self._react(event)
-                next_step = time.monotonic() + self._pause()
-                if outcome:
-                    relay.reap()
-                    # After a job's verdict, the launcher may have been quicker to end this rank.
-                    if relay.status is None or self._rank:
-                        return self._end(outcome, event and event.verdict)
+                break
+            if time.monotonic() >= due:
+                if relay.resumed > monitor.schedule.last_progress:
+                    monitor.note_progress()  # Time spent under Ctrl-Z is no stall.
+                return True
+        return False
 
-    def _react(self, event: "Event | None") -> "Outcome | None":
-        """The outcome with which to end the program, if its time has come."""
-        if self._has_reported:
-            self._reporter.clear_if_moved_on()
-        if event and event.name not in ("hung", "stalled") and self._options.is_brief:
-            event = None
-        if event and event.name in ("stuck", "aside"):
-            self._tell(event)
-            event = None
-        if self._rank:
-            return self._rank.step(event)
-        if event and event.name in ("hung", "stalled"):
-            return event.name
-        if event and not self._reporter.has_standing:
-            self._reporter.notice(self._reporter.build("observed", self._gathered(event)))
-        return None
+    def _on_event(self, event: "Event") -> None:
+        if event.name == "cleared" and self._has_reported:
+            self._reporter.mark_cleared(event.incident)
+        if event.reason is None or (self._options.is_brief and not event.outcome):
+            return
+        if event.reason in ("stuck_set", "likely_set") and event.verdict:
+            self._reporter.tell_stuck_set(event.incident, self._with_stacks(event.verdict))
+        elif self._rank and event.outcome != "timeout":
+            # The program may be gone by now: after a job's verdict, its launcher is quick too.
+            if outcome := self._rank.consult_peers(event):
+                self._end(outcome, event.verdict, event)
+        elif event.outcome:
+            self._relay.reap()
+            if self._relay.status is None:  # It may have finished while it was being examined.
+                self._end(event.outcome, event.verdict, event)
+        elif event.verdict and not self._reporter.told:
+            report = self._reporter.build("observed", self._with_stacks(event.verdict))
+            self._reporter.tell_likely_hang(event.incident, report)
 
-    def _gathered(self, event: "Event") -> "Verdict":
-        return self._monitor.safely(lambda e: e.gather(event.verdict)) or event.verdict
-
-    def _tell(self, event: "Event") -> None:
-        signature = self._monitor.schedule.told[-1]
-        assert isinstance(signature, frozenset)
-        self._reporter.stuck(self._gathered(event), signature)
+    def _with_stacks(self, verdict: "Verdict") -> "Verdict":
+        return self._monitor.examine(lambda examiner: examiner.evidence.gather(verdict)) or verdict
 
     def _linger(self, past_timeout: bool) -> bool:
-        """Wait a moment for other ranks, without neglecting the program. False: wait no more."""
+        """Wait a moment for other ranks, and return False if there is to be no more waiting."""
         self._relay.sleep(_RANK_PAUSE)
         self._relay.forward_interrupts()
-        left = self._time_left()
-        return self._relay.status is None and (past_timeout or left is None or left > 0)
+        return self._relay.status is None and (past_timeout or self._monitor.time_left > 0)
 
     def _may_await(self, number: int) -> bool:
         """The program may be healthy and meant to get this signal, and no hang has been told."""
-        held, name = self._monitor.held, signal.Signals(number).name
-        if held is None or (self._has_reported and self._reporter.has_standing):
+        verdict, name = self._monitor.standing_verdict, signal.Signals(number).name
+        if verdict is None or (self._has_reported and self._reporter.told):
             return False
-        return bool(self._monitor.survive(lambda: held.may_await(name)))
+        return bool(self._monitor.survive(lambda: verdict.may_await(name)))
 
     def _interrupted(self) -> None:
-        """Save what is known of a stuck program. It gets the signal whatever happens here."""
-        verdict, (number, delivered) = self._monitor.held, self._relay.interrupts[0]
+        """Save what is known of a stuck program, which gets the signal whatever happens here."""
+        monitor = self._monitor
+        verdict, (number, delivered) = monitor.standing_verdict, self._relay.interrupts[0]
         try:
             verdict = None if self._may_await(number) else verdict
             if verdict and not delivered and not verdict.diagnosis.idle:
-                fresh = self._monitor.safely(lambda e: e.gather(e.study(), 1), _INTERRUPT_SECONDS)
-                verdict = fresh if fresh and fresh.snapshot.processes else verdict
+                new = monitor.examine(lambda e: e.evidence.gather(e.profile(), 1), _CTRL_C_SECONDS)
+                verdict = new if new and new.snapshot.processes else verdict
         finally:
             self._relay.forward_interrupts()
-        if verdict and not verdict.diagnosis.idle and verdict.diagnosis.kind != "slow":
-            self._reporter.interrupted(verdict, show=self._rank is None)
-            if self._rank and self._reporter.last:
-                self._rank.leave(self._reporter.last)
+        if not verdict or verdict.diagnosis.idle or verdict.diagnosis.kind == "slow":
+            return
+        if not (report := self._reporter.interrupted):
+            report = self._reporter.build("interrupted", verdict)
+            incident = monitor.incidents.record("interrupted", verdict).incident
+            self._reporter.publish(incident, report, show=self._rank is None)
+        if self._rank:
+            self._rank.leave(report)
 
     def _exited(self, status: int) -> int:
         self._relay.release()
         if self._capture:
-            left = self._time_left()
-            self._capture.finish(left and max(left, 1))
-        if self._options.json or self._options.junit or self._has_reported or self._monitor.probing:
+            self._capture.finish(self._options.timeout and max(self._monitor.time_left, 1))
+        for event in self._monitor.incidents.close(exited_by_itself=True):
+            self._on_event(event)
+        if self._options.json or self._options.junit or self._has_reported or self._probing:
             signalled = status - 128 in self._relay.received.intersection(INTERRUPTS)
-            report = self._reporter.ended("interrupted" if signalled else "exited", status)
+            report = self._reporter.write_exit("interrupted" if signalled else "exited", status)
             if self._rank:
                 self._rank.leave(report)
         return -self._relay.killed_by or status
 
-    def _end(self, outcome: "Outcome", found: "Verdict | None") -> int:
-        verdict, helpers = found, set[int]()
-        self._relay.hold_interrupts = lambda: True
+    def _end(
+        self, outcome: "Outcome", found: "Verdict | None", event: "Event | None" = None
+    ) -> None:
+        """Gather the last evidence, end the program, and report. A rank's round has reported."""
+        monitor, verdict, helpers = self._monitor, found, set[int]()
+        self._status, self._relay.hold_interrupts = ENDED, lambda: True
         elapsed = time.monotonic() - self._started
         seconds = self._options.timeout if outcome == "timeout" else elapsed
         try:
-            if self._rank and outcome == "timeout":
-                self._rank.time_out()
+            if self._rank and event and event.outcome == "timeout":
+                self._rank.consult_peers(event)
             elif found and self._options.is_brief:
-                verdict = self._monitor.safely(lambda examiner: examiner.annotated(found)) or found
+                verdict = monitor.examine(lambda e: e.evidence.annotate(found))
             elif found and not self._rank:
-                gathered = self._monitor.safely(
-                    lambda e: e.gather_before_end(found), _GATHER_SECONDS
+                verdict = monitor.examine(
+                    lambda e: e.evidence.gather_before_end(found), _GATHER_SECONDS
                 )
-                verdict = gathered or found
+            verdict = verdict or found
             helpers = verdict.helpers if verdict else helpers
         finally:
             survivors = self._end_tree(verdict, helpers)
         self._relay.release()
         if self._capture:
             self._capture.finish(2)
+        reporter = self._reporter
         if self._options.is_brief:
-            self._reporter.publisher.write_requested(
-                self._reporter.build(outcome, verdict, seconds)
-            )
+            reporter.publisher.write_requested(reporter.build(outcome, verdict, seconds))
         elif not self._rank:
-            self._reporter.publish(self._reporter.build(outcome, verdict, seconds))
+            event = event or monitor.incidents.record("interrupted", verdict)
+            reporter.publish(event.incident, reporter.build(outcome, verdict, seconds))
+        for ended in monitor.incidents.close(exited_by_itself=False):
+            self._on_event(ended)
         if survivors:
             console.complain(f"SIGKILL has not ended process {survivors[0]}, stuck in the kernel")
-        return ENDED
 
     def _end_tree(self, verdict: "Verdict | None", helpers: set[int]) -> list[int]:
         from hangcheck.watching.ending import end_tree

@@ -60,7 +60,7 @@ def test_there_is_no_stack_rather_than_half_of_one(lab, flags):
 
 def _stacks(pid):
     observer = Observer(new_tree(pid), "/")
-    return observer.inspector.native_stacks(observer.look().processes[0])
+    return observer.inspector.native_stacks(observer.take_snapshot().processes[0])
 
 
 @pytest.mark.slow

@@ -33,7 +33,7 @@ def test_the_stack_of_a_loop_of_short_calls_is_read_every_time(lab, other_cores)
     lab.wait_ready()
     os.sched_setaffinity(child.pid, other_cores)
     observer = Observer(new_tree(child.pid), str(lab.path))
-    assert all(observer.glance().processes[0].threads[0].frames for _ in range(300))
+    assert all(observer.take_quick_snapshot().processes[0].threads[0].frames for _ in range(300))
 
 
 def test_a_stack_that_is_torn_until_its_thread_runs_again_is_waited_for(lab, monkeypatch):
@@ -48,7 +48,7 @@ def test_a_stack_that_is_torn_until_its_thread_runs_again_is_waited_for(lab, mon
 
     monkeypatch.setattr(Interpreter, "stack", torn_at_first)
     monkeypatch.setattr(time, "sleep", pauses.append)
-    assert observer.glance().processes[0].threads[0].frames
+    assert observer.take_quick_snapshot().processes[0].threads[0].frames
 
 
 def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(lab, monkeypatch):
@@ -57,7 +57,7 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
     child = lab.start(PYTHON, lab.write(code))
     lab.wait_ready()
     observer = Observer(new_tree(child.pid), str(lab.path))
-    until(lambda: observer.look().processes[0].threads[0].wants_gil)
+    until(lambda: observer.take_snapshot().processes[0].threads[0].wants_gil)
     time.sleep(0.3)
     read, queued = kernel.thread_of, iter(range(20))
 
@@ -68,7 +68,7 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
         return thread
 
     monkeypatch.setattr(kernel, "thread_of", as_under_load)
-    assert observer.look().processes[0].threads[0].wants_gil
+    assert observer.take_snapshot().processes[0].threads[0].wants_gil
 
 
 @pytest.mark.parametrize(("name", "is_known"), [("Task-1", True), ("Task-2", False)])

@@ -85,12 +85,12 @@ def surveyed(lab, code, python=PYTHON):
     observer = Observer(new_tree(child.pid), str(lab.path), str(lab.path))
 
     def at_rest():
-        process = observer.look(0).processes[0]
+        process = observer.take_snapshot(0).processes[0]
         return all(thread.lock for thread in process.threads) and process
 
     process = until(at_rest)
     live = [thread for thread in process.threads if thread.name == "live"]
-    observer.survey(process, live, briefly=False)
+    observer.read_reach(process, live, briefly=False)
     return {thread.name: thread for thread in process.threads}
 
 
@@ -159,9 +159,9 @@ def test_a_pools_worker_that_runs_between_any_two_walks_leaves_a_gap(lab, monkey
     )
     lab.wait_ready()
     observer = Observer(new_tree(child.pid), str(lab.path))
-    until(lambda: all(thread.still for thread in observer.look().processes[0].threads))
-    (process,) = observer.look().processes
+    until(lambda: all(thread.still for thread in observer.take_snapshot().processes[0].threads))
+    (process,) = observer.take_snapshot().processes
     clock = itertools.count(step=has_run)
     monkeypatch.setattr(observer.tree, "thread_clock", lambda *_: next(clock))
-    observer.survey(process, process.threads[1:], briefly=False)
+    observer.read_reach(process, process.threads[1:], briefly=False)
     assert bool(process.newcomers and process.newcomers.gap) == has_run

@@ -5,7 +5,7 @@ import time
 import pytest
 from support import HEARTBEAT, RING, one_quick
 
-from hangcheck.watching import deadline
+from hangcheck.monitor import deadline
 
 START = RING + "import os, signal\nstop = threading.Event()\n"
 SAVE = "def save(*_):\n time.sleep(3); open('saved', 'w').close(); os._exit(0)\n"
@@ -25,7 +25,7 @@ def test_there_is_time_to_save(lab, name):
 
 
 def test_a_look_that_earns_more_time_sends_the_program_no_alarm(monkeypatch):
-    monkeypatch.setattr(deadline, "_limits", [(time.monotonic() - 30, 20)])
+    monkeypatch.setattr(deadline, "_limits", [(time.monotonic() - 30, 20, False)])
     monkeypatch.setattr(deadline, "_count_tasks", [lambda: 90_000])
     assert deadline.take_alarm()
     deadline.scale_by(int)

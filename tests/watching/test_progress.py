@@ -7,13 +7,24 @@ import socket
 import time
 
 import pytest
-from support import HEARTBEAT, LIKELY, PYTHON, READY, RING, RING_LINE, one_quick, until
+from support import (
+    HANGCHECK,
+    HEARTBEAT,
+    LIKELY,
+    PYTHON,
+    READY,
+    RING,
+    RING_LINE,
+    one_quick,
+    survives,
+    until,
+)
 
 from hangcheck import agent
+from hangcheck.monitor.examiner import Examiner
 from hangcheck.observe.asking import Asker
+from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
-from hangcheck.watching.examiner import Examiner
-from hangcheck.watching.options import Options
 
 PROGRESS = {
     "computing": "end = time.time() + 3\nwhile time.time() < end: pass",
@@ -164,6 +175,34 @@ def test_a_likely_hang_is_told_once_and_then_marked_as_cleared(lab):
 
 
 @pytest.mark.slow
+def test_a_likely_hang_of_no_known_kind_is_told_and_left_running(lab):
+    code = """
+import ctypes, threading, time
+libc, semaphore = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+libc.sem_init(semaphore, 0, 0)
+def beat():
+    while True:
+        time.sleep(0.1)
+threading.Thread(target=beat, daemon=True).start()
+libc.sem_wait(semaphore)
+"""
+    child = lab.start(*HANGCHECK, "run", lab.write(code))
+    until(lambda: list(lab.path.glob("hangcheck-reports/*/report.zip")), 60)
+    survives(child)
+    child.terminate()
+    done = lab.finish(child)
+    assert done.err.count("no progress for") == 1 and "unknown · likely" in done.err
+    assert "still watching" in done.err and len(lab.folders()) == 1
+
+
+@pytest.mark.slow
+def test_a_long_sleep_is_idle_and_gets_no_notice(lab):
+    done = lab.run("import time\ntime.sleep(999)", "--timeout", "14")
+    assert done.verdict == ("timeout", "unknown", "unknown") and done.diagnosis["idle"]
+    assert "no progress for" not in done.err
+
+
+@pytest.mark.slow
 def test_an_idle_server_gets_no_notice(lab):
     code = "import socket\ns = socket.create_server(('127.0.0.1', 0))\ns.accept()"
     done = lab.run(code, "--timeout", "14")
@@ -187,18 +226,18 @@ def test_an_interrupt_of_a_stuck_program_saves_a_report(lab, send, number):
 
 
 @pytest.mark.parametrize("goes_on", [False, True])
-def test_a_study_is_void_if_the_program_went_on_before_it_was_over(lab, goes_on):
+def test_a_profile_is_void_if_the_program_went_on_before_it_was_over(lab, goes_on):
     os.mkfifo(lab.path / "word")
     code = f"{READY}open('word').close()\nopen('went', 'w').close()\nimport time; time.sleep(99)"
     child = lab.stuck(code)
-    examiner = Examiner(new_tree(child.pid), str(lab.path), "", Options())
-    examiner.glance()
-    verdict = examiner.study()
+    examiner = Examiner(Observer(new_tree(child.pid), str(lab.path)))
+    examiner.check_progress()
+    verdict = examiner.profile()
     assert not verdict.progressing
     if goes_on:
         (lab.path / "word").write_text("")
         until((lab.path / "went").exists)
-    assert examiner.moved_during_study(verdict.stall) == goes_on
+    assert examiner.moved_during_profile(verdict.stall) == goes_on
 
 
 def test_a_handler_that_has_gone_since_the_look_gets_no_signal(lab):
@@ -210,8 +249,8 @@ open('went', 'w').close()
 time.sleep(99)"""
     env = agent.added_to({}, agent.variables(str(lab.path), 0))
     child = lab.stuck(code, env={name: env[name] for name in ("PYTHONPATH", agent.VARIABLE)})
-    observer = Examiner(new_tree(child.pid), str(lab.path), str(lab.path), Options()).observer
-    [process] = observer.look().processes
+    observer = Observer(new_tree(child.pid), str(lab.path), str(lab.path))
+    [process] = observer.take_snapshot().processes
     assert process.agent
     (lab.path / "word").write_text("")
     until((lab.path / "went").exists)
@@ -231,10 +270,10 @@ threading.Thread(target=work, daemon=True).start()
 """
     child = lab.start(PYTHON, lab.write(code))
     lab.wait_ready()
-    examiner = Examiner(new_tree(child.pid), str(lab.path), "", Options())
+    examiner = Examiner(Observer(new_tree(child.pid), str(lab.path)))
 
     def with_worker_asleep():
-        verdict = examiner.glance()
+        verdict = examiner.check_progress()
         main, worker = verdict.snapshot.processes[0].threads
         sleeps = worker.syscall and worker.syscall.call == "sleep" and worker.frames[0].line == 5
         return sleeps and main.lock and main.activity and main.activity.moved and verdict

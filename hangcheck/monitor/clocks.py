@@ -1,0 +1,83 @@
+"""The cheapest readings of a process tree: CPU clocks, and the calls that threads are blocked in.
+
+A healthy program is watched with little else, so this module must stay light to import.
+"""
+
+import contextlib
+import os
+import time
+
+from hangcheck.monitor.schedule import ProcessClocks
+from hangcheck.observe.tree import Tree
+
+ThreadClocks = set[tuple[int, int, int]]
+"""Each entry is a process id, a thread id and that thread's CPU clock."""
+
+_RELIST_SECONDS = 5.0
+
+
+class Clocks:
+    def __init__(self, tree: Tree, journal: str) -> None:
+        self._tree, self._journal = tree, journal
+        self._pids, self._listed_at = list[int](), time.monotonic()
+        self._aliases: dict[int, str] = {}
+        self._blockers: dict[tuple[int, int, str], None] = {}
+        """The last few waits that stood in the way of a proof, the latest last."""
+        self._sample: ThreadClocks = set()
+        self._recently_active: ThreadClocks = set()
+
+    @property
+    def pids(self) -> list[int]:
+        return self._pids or [self._tree.root]
+
+    def relist(self) -> bool:
+        """List the tree's processes again, and return whether they have changed."""
+        before, self._listed_at, began = self.pids, time.monotonic(), time.time()
+        self._pids = [member.pid for member in self._tree.members()]
+        with contextlib.suppress(OSError):
+            self._remove_dead_journals(began)
+        return before != self._pids
+
+    def _remove_dead_journals(self, listed_at: float) -> None:
+        """Keep the journal files of short-lived children from filling the disk."""
+        self._aliases = {pid: self._aliases.get(pid) or self._tree.alias(pid) for pid in self._pids}
+        alive = set(self._aliases.values())
+        our_namespace = self._tree.alias(os.getpid()).partition("-")[2]
+        for entry in os.scandir(self._journal):
+            owner = entry.name.partition(".")[0]
+            pid, _, namespace = owner.partition("-")
+            if not pid.isdigit() or owner in alive:
+                continue
+            # The owner may have begun since the listing. In another namespace only age can tell.
+            if namespace == our_namespace and self._tree.cpu(int(pid)) is not None:
+                continue
+            if namespace == our_namespace or entry.stat().st_mtime < listed_at - 1:
+                os.unlink(entry.path)
+
+    def read_process_clocks(self) -> ProcessClocks:
+        if time.monotonic() - self._listed_at > _RELIST_SECONDS:
+            self.relist()
+        clocks = tuple((pid, self._tree.cpu(pid)) for pid in self.pids)
+        return ProcessClocks(clocks, self._tree.main_cpu())
+
+    def note_blocker(self, pid: int, tid: int) -> None:
+        if (pattern := self._tree.wait_pattern(pid, tid)) not in ("", "running"):
+            self._blockers = dict.fromkeys([*list(self._blockers)[-3:], (pid, tid, pattern)])
+
+    def is_blocked_as_before(self) -> bool:
+        pattern = self._tree.wait_pattern
+        return any(pattern(pid, tid) == known for pid, tid, known in reversed(self._blockers))
+
+    def sample_cpu_clocks(self) -> int:
+        """Note which threads have run since the last sample, and return how many there are."""
+        sample = self._tree.thread_clocks(self.pids)
+        self._sample, self._recently_active = sample, sample - self._sample
+        return len(sample)
+
+    def find_resting_threads(self) -> ThreadClocks:
+        """Return the threads that have not run since the sample. Only active ones are reread."""
+        return self._sample - self.those_that_ran(self._recently_active)
+
+    def those_that_ran(self, threads: ThreadClocks) -> ThreadClocks:
+        clock = self._tree.thread_clock
+        return {(pid, tid, was) for pid, tid, was in threads if clock(pid, tid) != was}

@@ -1,0 +1,67 @@
+"""Add to a verdict what only its report needs: the dumpers' stacks, and the loaded modules."""
+
+from hangcheck.diagnose import Verdict
+from hangcheck.model.snapshot import Process, Snapshot, Thread
+from hangcheck.observe.asking import Asker, resumes
+from hangcheck.observe.collect import Collector
+from hangcheck.observe.observer import Observer
+
+NATIVE_SECONDS = 10.0
+_MOST_PROCESSES = 4
+
+
+def main_thread(process: Process) -> Thread:
+    return next((thread for thread in process.threads if thread.main), Thread(0))
+
+
+class Evidence:
+    def __init__(self, observer: Observer, collector: Collector, asker: Asker | None) -> None:
+        self._inspector, self.collector, self._asker = observer.inspector, collector, asker
+        self.modules: dict[str, str] = {}
+        """The modules' files, by name. They are read last, while the program is still there."""
+
+    def unwind(self, verdict: Verdict) -> Verdict:
+        """Add the native frames that the verdict needs, as far as that takes no stop."""
+        if not verdict.wants_native:
+            return verdict
+        self.collector.unwind(verdict.wants_native)
+        return Verdict(verdict.snapshot)
+
+    def gather(self, verdict: Verdict, seconds: float = 5.0) -> Verdict:
+        """Add py-spy's stacks, for the first processes and any whose memory told nothing."""
+        processes = sorted(verdict.snapshot.processes, key=lambda p: p.pid not in verdict.awaited)
+        unread = [p for p in processes if not any(thread.frames for thread in p.threads)]
+        chosen = {process.pid: process for process in processes[:_MOST_PROCESSES] + unread}
+        self.collector.python_stacks(list(chosen.values()), seconds)
+        finished = self._finish(verdict.snapshot)
+        return finished if unread else verdict
+
+    def gather_before_end(self, verdict: Verdict) -> Verdict:
+        """Add all that the dumpers give, by signals and stops too, and flush what is buffered."""
+        snapshot = verdict.snapshot
+        self.collector.python_stacks(snapshot.processes, 5.0)
+        if self._asker:
+            self.collector.signalled_stacks(snapshot.processes, self._asker, 5.0)
+            safe = [p for p in snapshot.processes if p.agent and resumes(main_thread(p))]
+            streams = self._inspector.outward_streams
+            self._asker.ask([(p, " ".join(streams(p.pid))) for p in safe], 0.25)
+        # After a proof, native frames are worth their seconds only where they explain a wait.
+        is_proven = verdict.hung or verdict.proven
+        wanted = self.unwind(verdict).wants_native if is_proven else snapshot.processes
+        self.collector.native_stacks(wanted, NATIVE_SECONDS)
+        return self._finish(snapshot)
+
+    def annotate(self, verdict: Verdict) -> Verdict:
+        """Add no more than the diagnosis needs."""
+        self.collector.close(verdict.snapshot)
+        return Verdict(verdict.snapshot)
+
+    def _finish(self, snapshot: Snapshot) -> Verdict:
+        self.collector.close(snapshot)
+        pythons = [process for process in snapshot.processes if process.python]
+        # Behind a launcher that is written in Python too, the user's program is the one meant.
+        pythons.sort(key=lambda p: not any(f.user for each in p.parties for f in each.frames))
+        self.modules = {}
+        for process in pythons[:_MOST_PROCESSES]:
+            self.modules = self._inspector.modules(process.pid) | self.modules
+        return Verdict(snapshot)
