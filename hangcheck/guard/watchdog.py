@@ -1,7 +1,6 @@
 """The process that watches a guarded one from outside, where a stuck GIL cannot stop it."""
 
 import json
-import math
 import os
 import sys
 import time
@@ -14,7 +13,7 @@ from hangcheck.agent import WAKE
 from hangcheck.guard.channel import Channel, Phase
 from hangcheck.monitor.incidents import Event
 from hangcheck.monitor.loop import Monitor
-from hangcheck.monitor.schedule import TICK
+from hangcheck.monitor.schedule import NEVER, TICK
 from hangcheck.observe.platform import new_tree
 from hangcheck.watching.options import Options
 
@@ -75,7 +74,7 @@ class Watchdog(ABC):
             if not self._is_alive():
                 return False
             self._follow(self.channel.phase())
-            self.monitor.time_limit = self._timed_from + (self.phase.timeout or math.inf)
+            self.monitor.time_limit = self._timed_from + (self.phase.timeout or NEVER)
             if self.wants_monitor():
                 return True
 

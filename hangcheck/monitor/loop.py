@@ -6,7 +6,6 @@ The loop never ends a program or writes a report. The front end that iterates ov
 import contextlib
 import functools
 import gc
-import math
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -16,7 +15,7 @@ from hangcheck import agent, console, files
 from hangcheck.monitor import deadline
 from hangcheck.monitor.clocks import Clocks
 from hangcheck.monitor.incidents import Event, Incidents
-from hangcheck.monitor.schedule import Conclusion, Schedule
+from hangcheck.monitor.schedule import NEVER, Conclusion, Schedule
 from hangcheck.monitor.steps import Steps
 from hangcheck.observe.tree import Tree
 
@@ -70,7 +69,7 @@ class Monitor:
         self.incidents = Incidents(self.schedule, self.survive)
         self._clocks = Clocks(tree, journal)
         self._steps = Steps(self._clocks, lambda: self.examiner, self.schedule.told)
-        self.time_limit = math.inf
+        self.time_limit = NEVER
         """The monotonic time from which the loop emits `timeout`. The front end sets it."""
         self.probe_folder = ""
         """The folder in which the probe says when its own pauses end."""

@@ -4,7 +4,6 @@ The loop gives each tick to `Schedule.tick`, takes the step that comes back, and
 to `Schedule.after`, until the answer is a Conclusion or None.
 """
 
-import math
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
@@ -12,6 +11,7 @@ from hangcheck.monitor.pacing import Backoff, Budget, MainThread, Stillness
 
 TICK = 0.1
 NOTICE_AFTER = 10.0
+NEVER = float("inf")
 
 Step = Literal[  # The cheapest comes first.
     "compare_blockers",  # Has the tree changed, or the wait that stood in the last proof's way?
@@ -101,9 +101,9 @@ class Schedule:
         self._lock_proof_budget = Budget(now, 5.0, _SHARE)
         self._full_check_budget = Budget(now, 0.5, 2 * _SHARE)
         self._resting, self._proofs, self._follow_ups = Backoff(), Backoff(), Backoff()
-        self._next_check = now + min(_FIRST_CHECK, (stall or math.inf) / 2)
-        self._next_sample, self._next_full_check = now + _SAMPLE_PAUSE, math.inf
-        self._revisit_at = math.inf
+        self._next_check = now + min(_FIRST_CHECK, (stall or NEVER) / 2)
+        self._next_sample, self._next_full_check = now + _SAMPLE_PAUSE, NEVER
+        self._revisit_at = NEVER
         """The time at which a likely stuck set will be old enough to tell."""
         self._sample: Observation | None = None
         """The last sample of the CPU clocks, until the resting threads have been found from it."""
@@ -115,7 +115,7 @@ class Schedule:
     def note_failure(self, now: float) -> None:
         """Hold off after a step that raised an error, since the next may do so too."""
         self._next_check = self._next_sample = now + _AFTER_FAILURE
-        self._next_full_check = math.inf
+        self._next_full_check = NEVER
         self.stillness.mark_tried()
 
     def pause(self, now: float) -> float:
@@ -137,7 +137,7 @@ class Schedule:
 
     def _routine_step(self, now: float) -> Next:
         if now >= self._revisit_at and self._full_check_budget.allows(now):
-            self._revisit_at, self._next_full_check = math.inf, now
+            self._revisit_at, self._next_full_check = NEVER, now
         if now >= self._next_full_check:
             return "check_all_actors"
         if now >= self._next_check:
@@ -176,12 +176,12 @@ class Schedule:
 
     @property
     def _shortest_check_pause(self) -> float:
-        return min(1.0, (self.stall or math.inf) / 3)
+        return min(1.0, (self.stall or NEVER) / 3)
 
     @property
     def _overdue_at(self) -> float:
         """The time at which the lack of progress will have lasted long enough to be told."""
-        return self.last_progress + min(self.stall or math.inf, self._notice_after)
+        return self.last_progress + min(self.stall or NEVER, self._notice_after)
 
     def _after_resting_threads(self, seen: Observation, now: float) -> Next:
         sample, self._sample = self._sample or Observation(), None
@@ -195,7 +195,7 @@ class Schedule:
 
     def _after_check(self, step: Step, seen: Observation, now: float) -> Next:
         if seen.threads:
-            self._next_full_check = math.inf
+            self._next_full_check = NEVER
             self._proof_budget.share = _SHARE * min(max(1, seen.threads / 100), 5)
         if step == "check_all_actors":
             self._full_check_budget.spend(seen.cost)

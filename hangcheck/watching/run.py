@@ -1,7 +1,6 @@
 """`hangcheck run`: one program under the watchdog, from its start to its exit status."""
 
 import functools
-import math
 import os
 import signal
 import time
@@ -82,7 +81,8 @@ class _Run:
         from hangcheck.monitor.loop import Monitor
 
         monitor = Monitor(self._tree, self._journal, self._options)
-        monitor.time_limit = self._started + (self._options.timeout or math.inf)
+        if self._options.timeout:
+            monitor.time_limit = self._started + self._options.timeout
         monitor.probe_folder = self._probing.folder if self._probing else ""
         return monitor
 
