@@ -27,7 +27,7 @@ def errors_saved_to(error_file: str | None) -> Iterator[None]:
 
 def start_debug_log(options: Options) -> None:
     if options.debug:
-        from hangcheck.watching import debug_log
+        from hangcheck.monitor import debug_log
 
         debug_log.start(is_masking=options.redact)
 

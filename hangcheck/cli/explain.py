@@ -32,8 +32,8 @@ def explain(
 
     Example: py-spy dump --pid 4107 | hangcheck explain -
     """
+    from hangcheck.monitor import debug_log
     from hangcheck.render.redact import command_secrets
-    from hangcheck.watching import debug_log
     from hangcheck.watching import explain as watch
     from hangcheck.watching.reporter import publisher_for
 

@@ -41,7 +41,7 @@ def fitting(report: Report) -> list[Remedy]:
     if not report.diagnosis or not report.snapshot:
         return []
     processes = report.snapshot.processes
-    stacks = [party.frames for process in processes for party in process.parties]
+    stacks = [party.frames for process in processes for party in process.threads_and_tasks]
     stacks += [process.fork.frames for process in processes if process.fork]
     modules = {frame.module for stack in stacks for frame in stack}
     loaded = {name for process in processes for name in process.libraries}

@@ -113,7 +113,9 @@ class Proof:
                 text = f"Process {process.pid} has started a thread or task."
                 sources.append(Source(process, text, process.newcomers))
             # A walk goes on to the newcomers. With none, no one has been read who started them.
-            is_partial = process.has_unread_threads and not any(p.reach for p in process.parties)
+            is_partial = process.has_unread_threads and not any(
+                p.reach for p in process.threads_and_tasks
+            )
             if not hopeful and (is_partial or not (snapshot.closed or snapshot.complete)):
                 sources.append(Source(process, _MOVED, UNSEEN))
         return wakers.needs(self._scene, free, sources, hopeful)

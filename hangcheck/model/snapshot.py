@@ -407,7 +407,7 @@ class Process:
     """Its other descriptors on files that the tree has locked."""
 
     @property
-    def parties(self) -> list[Thread | Task]:
+    def threads_and_tasks(self) -> list[Thread | Task]:
         return [*self.threads, *self.tasks]
 
 

@@ -110,7 +110,7 @@ class Files:
         users: dict[str, int] = {}
         on_stacks: set[str] = set()
         for process in snapshot.processes:
-            stacks = [party.frames for party in process.parties]
+            stacks = [party.frames for party in process.threads_and_tasks]
             stacks += [death.frames for death in process.deaths]
             stacks += [[thread.started] for thread in process.threads if thread.started]
             stacks += [process.fork.frames] if process.fork else []

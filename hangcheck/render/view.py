@@ -67,7 +67,9 @@ def frame_title(frame: Frame) -> str:
 def _stuck_share(report: Report, diagnosis: Diagnosis) -> str:
     keys = {row.actor for row in diagnosis.stuck}
     processes = report.snapshot.processes if report.snapshot else []
-    parties = [(actor_key(p, party) in keys, party) for p in processes for party in p.parties]
+    parties = [
+        (actor_key(p, party) in keys, party) for p in processes for party in p.threads_and_tasks
+    ]
     sorts = {isinstance(party, Thread) for is_stuck, party in parties if is_stuck}
     noun = "threads and tasks" if len(sorts) > 1 else "tasks" if sorts == {False} else "threads"
     total = sum(isinstance(party, Thread) in sorts for _, party in parties)
@@ -145,7 +147,7 @@ def stack_groups(report: Report) -> list[StackGroup]:
     chain = {link.actor for link in report.diagnosis.chain} if report.diagnosis else set()
     groups: dict[Hashable, StackGroup] = {}
     for process in report.snapshot.processes if report.snapshot else ():
-        for party in process.parties:
+        for party in process.threads_and_tasks:
             native, state = (
                 (party.native, _state(party)) if isinstance(party, Thread) else ([], "task")
             )
@@ -260,7 +262,7 @@ def _history(snapshot: Snapshot, diagnosis: Diagnosis) -> Iterator[tuple[float, 
     """When those on the chain began, and when they were first seen where they are."""
     links = {link.actor: link for link in diagnosis.chain}
     for process in snapshot.processes:
-        for party in process.parties:
+        for party in process.threads_and_tasks:
             if not (link := links.get(actor_key(process, party))):
                 continue
             if isinstance(party, Thread) and party.born and not party.main:

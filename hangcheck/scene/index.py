@@ -39,7 +39,9 @@ class Scene:
         self.processes = {process.pid: process for process in snapshot.processes}
         is_alone = len(snapshot.processes) == 1
         self.by_process = {
-            process.pid: [Actor(process, each, libraries, is_alone) for each in process.parties]
+            process.pid: [
+                Actor(process, each, libraries, is_alone) for each in process.threads_and_tasks
+            ]
             for process in snapshot.processes
         }
         self.actors = [actor for group in self.by_process.values() for actor in group]

@@ -25,7 +25,7 @@ def _of_text(stream: TextIO, source: str | None, own: tuple[str, ...]) -> Snapsh
     from hangcheck.observe.dumps.reader import read_dump
 
     snapshot = read_dump(stream, source)
-    for party in (party for process in snapshot.processes for party in process.parties):
+    for party in (party for process in snapshot.processes for party in process.threads_and_tasks):
         for frame in (frame for frame in party.frames if is_named(frame.module, own)):
             frame.module, frame.user = "", True
     return snapshot

@@ -90,7 +90,7 @@ def test_a_healthy_program_is_left_as_it_is(lab):
 def test_a_faulty_record_or_a_full_stderr_holds_nothing_up(lab):
     code = """
 import logging
-from hangcheck.watching import debug_log
+from hangcheck.monitor import debug_log
 debug_log.start(is_masking=True)
 logging.getLogger("hangcheck").debug("%d", "no number")
 for _ in range(200):

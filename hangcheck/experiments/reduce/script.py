@@ -34,7 +34,7 @@ def outsiders(tree: ast.Module, hung: Report) -> list[Edit]:
     functions: dict[bool, dict[int, list[ast.stmt]]] = {True: {}, False: {}}
     definitions = [n for n in ast.walk(tree) if isinstance(n, syntax.Function)]
     for process in hung.snapshot.processes:
-        for party in process.parties:
+        for party in process.threads_and_tasks:
             for frame in (frame for frame in party.frames if frame.user):
                 at = statement_at(tree, frame.file, frame.line)
                 for function in (n for n in definitions if at and at in syntax.in_scope(n)):

@@ -89,7 +89,7 @@ class Surveyor:
         self._program, self._process, self._list_threads = program, process, list_threads
         self._interpreter, self._objects = program.interpreter, program.objects
         self._shapes, self._open_on = shapes, open_on
-        frames = (frame for party in process.parties for frame in party.frames)
+        frames = (frame for party in process.threads_and_tasks for frame in party.frames)
         loops = (frame.loop for frame in frames if frame.loop)
         polled = (key for loop in loops for key in (*loop.objects, *loop.subjects))
         self._wanted = {*process.objects, *polled}
