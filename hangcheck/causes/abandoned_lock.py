@@ -9,6 +9,7 @@ The witness is a lock that is taken, while no live actor is in code that would r
 
 from hangcheck.causes.finding import Finding, died, waits
 from hangcheck.graph.sets import StuckSet
+from hangcheck.graph.walks import named_edges
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.names import capital
@@ -47,7 +48,7 @@ def find_at_end(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
 
 def _has_no_holder(stuck: StuckSet, actor: Actor) -> bool:
     wait, key = actor.wait, actor.wait.resource.key
-    if wait.kind not in ("lock", "semaphore") or wait.awaited or is_free(actor, key):
+    if wait.kind not in ("lock", "semaphore") or named_edges(actor) or is_free(actor, key):
         return False
     # With no release() anywhere, a semaphore is a signal that never comes, and not a leak.
     if wait.kind == "semaphore" and not (key and sites_on(stuck.scene, wait)):
@@ -165,7 +166,7 @@ def _kept_by_idler(stuck: StuckSet, actor: Actor) -> Finding | None:
         return None
     return Finding(
         "abandoned-lock",
-        f"{waits(actor)}. {capital(holders[0].title)} has it, and has gone back to waiting for work.",
+        f"{waits(actor)}. {capital(holders[0].title)} has it, and now waits for work.",
         [actor, *holders],
         _WITH_BLOCK,
     )

@@ -69,7 +69,7 @@ def find_behind_spinner(stuck: StuckSet, workers: list[Actor]) -> Finding | None
             return Finding(
                 "callback-deadlock",
                 f"{waits(actor)}, in a callback on a thread of {name}. {capital(holder.title)} "
-                f"keeps that lock until its own call{holder.where} is done, which needs the callback.",
+                f"keeps that lock until its own call{holder.where} is done.",
                 [actor, holder],
                 f"In the callback, use another connection or object of {name}'s, or none.",
                 evidence=[f"{capital(holder.title)} uses the CPU, but stays in that one call."],

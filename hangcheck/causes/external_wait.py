@@ -16,7 +16,8 @@ _FIXES = {
         "change."
     ),
     "terminal": (
-        "Answer the prompt; where no one can, give the program stdin=DEVNULL or a flag that skips it."
+        "Answer the prompt; where no one can, give the program stdin=DEVNULL or a flag that "
+        "skips it."
     ),
     "pipe": (
         "Check the process at the other end. If no input is meant to come, run with `< /dev/null`."
@@ -24,7 +25,9 @@ _FIXES = {
     "file": (
         "Find the holder with `lslocks`, or take the lock with LOCK_NB and retry up to a deadline."
     ),
-    "fifo": "Start the other end first, or open the FIFO with O_NONBLOCK and poll up to a deadline.",
+    "fifo": (
+        "Start the other end first, or open the FIFO with O_NONBLOCK and poll up to a deadline."
+    ),
     "device": "Check the device and its driver, and put a time limit on the call.",
 }
 _SET_LIMIT = (
@@ -34,13 +37,21 @@ _SET_LIMIT = (
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
-    if direct := [actor for actor in ends if actor.wait.kind == "outside"]:
+    direct = [actor for actor in ends if actor.wait.kind == "outside"]
+    if direct := [actor for actor in direct if not _listens_for_others(stuck, actor)]:
         return _describe(min(direct, key=lambda actor: actor.wait.is_idle))
     for actor in (actor for actor in ends if actor.wait.relation == "relay"):
         fix = "Give the call a timeout or a deadline, and check the peer."
         is_idle = actor.wait.kind == "event" and stuck.graph.has_listener
         return Finding("external-wait", f"{waits(actor)}.", [actor], fix, is_idle=is_idle)
     return None
+
+
+def _listens_for_others(stuck: StuckSet, actor: Actor) -> bool:
+    """A server that listens for new clients says nothing of the one that it already has."""
+    end, waiter = actor.wait.descriptor, stuck.chain[actor]
+    is_client = waiter is not None and waiter.wait.kind == "read"
+    return is_client and end is not None and end.kind == "listener"
 
 
 def _describe(actor: Actor) -> Finding:

@@ -2,6 +2,7 @@
 
 from hangcheck.causes.finding import Finding, library_fix, waits
 from hangcheck.diagnose.chain import links
+from hangcheck.diagnose.premature import unless_premature
 from hangcheck.diagnose.program import Cause, Program
 from hangcheck.model.diagnosis import Blame, Certainty, Diagnosis, Place, StuckActor
 from hangcheck.model.snapshot import Snapshot
@@ -15,7 +16,7 @@ _MOST_QUOTED = 6
 
 def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
     """`ends_program` says that the proof is one on which the whole program is ended."""
-    stuck, finding, proven = cause
+    stuck, finding, proven = cause = unless_premature(cause)
     certainty: Certainty = "unknown" if finding.kind == "unknown" else "likely"
     chain = links(stuck, finding)
     quoted = finding.witness[:_MOST_QUOTED] if finding.kind != "slow" else []

@@ -38,7 +38,8 @@ class Graph:
     @cached_property
     def _movable(self) -> Collection[Actor]:
         def is_free(actor: Actor) -> bool:
-            return actor.wait.kind in ("running", "sleep", "unknown") and not self.ticks(actor)
+            is_loose = actor.wait.kind in ("running", "sleep", "unknown")
+            return is_loose and actor.wait.relation == "direct" and not self.ticks(actor)
 
         unproven = (actor for actor in self.scene.actors if actor not in self.proven)
         return stuck.live({a: [] if is_free(a) else [a.wait.awaited] for a in unproven})
@@ -58,7 +59,12 @@ class Graph:
         if wait.kind == "sleep":
             return bool(frame and frame.loop and frame.loop.endless and frame is actor.user_frame)
         is_plain = wait.kind in ("event", "condition") or (wait.kind == "future" and actor.task)
-        if is_plain and not wait.blocked_by and not wait.resource.is_shared:
+        if (
+            is_plain
+            and wait.relation == "direct"
+            and not wait.blocked_by
+            and not wait.resource.is_shared
+        ):
             if any(wait.resource.key in death.touched for death in actor.process.deaths):
                 return False
             # A library's own event may have setters that were not read. A server's is a park.

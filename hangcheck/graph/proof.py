@@ -145,7 +145,7 @@ class Proof:
 
     @cached_property
     def suspects(self) -> set[Actor]:
-        """The actors that would be proven stuck if all that is still unread turned out harmless."""
+        """The actors that would be proven stuck if all that is unread turned out harmless."""
         if self._snapshot.is_one_moment:
             return set()
         alive = stuck.live(self._needs(hopeful=True))

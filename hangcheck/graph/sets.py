@@ -36,7 +36,7 @@ class StuckSet:
 
     @cached_property
     def others(self) -> list[Actor]:
-        """Everyone else who gets nowhere, if some awaited actor's wait is so vague that they matter."""
+        """Everyone else who gets nowhere, if an awaited actor's wait is vague enough to matter."""
         is_exact = self.awaited and not any(map(is_vague, self.awaited))
         if is_exact and self.snapshot.origin != "dump":
             return []

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 
 from hangcheck.scene.actors import Actor
-from hangcheck.scene.index import Scene
+from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.waits import OPEN
 
 _SUPPLY_CALL = re.compile(
@@ -35,7 +35,8 @@ def unknown_at(scene: Scene, actor: Actor) -> Unknown | None:
     if not is_opaque and not (wait.kind in OPEN and _stands_for_more(scene, actor)):
         return None
     if caller is None or caller.user:
-        return Unknown(actor.called_package, next(iter(caller.calls), "") if caller else "")
+        calls = (name for name in (caller.calls if caller else ()) if not name.endswith("?"))
+        return Unknown(actor.called_package, next(calls, "native code"))
     return Unknown(actor.called_package, f"{caller.module}.{caller.name}")
 
 
@@ -48,6 +49,12 @@ def _stands_for_more(scene: Scene, actor: Actor) -> bool:
         return False  # The library's own module has said what the wait is.
     if any(frame.wants for frame in actor.frames):
         return True  # It is entering or acquiring something, whose holder was not found.
-    # A pool's worker or a framework may call the library for the user, so any such call will do.
-    frames = actor.library_frames[len(actor.waiting_frames) :]
-    return not (actor.user_frame and _SUPPLY_CALL.match(frames[-1].name))
+    is_supply_call = actor.user_frame and _SUPPLY_CALL.match(actor.library_frames[-1].name)
+    return not is_supply_call or _has_busy_thread(scene, actor.process.pid, actor.called_package)
+
+
+@per_scene
+def _has_busy_thread(scene: Scene, pid: int, name: str) -> bool:
+    """Whether a library's own thread does something that may yet supply its callers."""
+    threads = (a for a in scene.by_process[pid] if name in a.packages and not a.user_frame)
+    return any(a.wait.kind in ("native", "unknown", "outside", "read", "write") for a in threads)

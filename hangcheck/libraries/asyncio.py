@@ -13,12 +13,16 @@ from hangcheck.scene.naming import quoted_name
 from hangcheck.scene.objects import descriptor_in, object_wait
 from hangcheck.scene.schedulers import turn_wait
 from hangcheck.scene.shapes import Shape
-from hangcheck.scene.waits import Wait, join_wait, listener_wait
+from hangcheck.scene.waits import LOCKS, Wait, join_wait, listener_wait
 
 _EVENTS, _RUNNERS = "asyncio.base_events", "asyncio.runners"
 _RUNS_LOOP = "runs the event loop"
 _SOCKET_CALLS = ("sock_recv", "sock_recv_into", "sock_sendall", "sock_accept", "sock_connect")
 _MOST_MEMBERS = 5000
+_NEVER_BLOCK = (
+    "Never block on the loop's thread: `await` the work, or schedule it with create_task and "
+    "return. Run blocking code with asyncio.to_thread."
+)
 
 
 def _loop_of(actor: Actor) -> int:
@@ -178,12 +182,6 @@ class Asyncio(Library):
         "asyncio.protocols.BaseProtocol": Shape("transport _transport", plain=True),
         "uvloop.Loop": Shape(),
     }
-    cures = {
-        "callback-deadlock": (
-            "Never block on the loop's thread: `await` the work, or schedule it with create_task "
-            "and return. Run blocking code with asyncio.to_thread."
-        )
-    }
 
     def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
         if actor.runs_in(_RUNNERS, "_cancel_all_tasks", "close"):
@@ -214,4 +212,6 @@ class Asyncio(Library):
                 "Let the task end when it is cancelled: re-raise CancelledError, and await "
                 "nothing unbounded while it cleans up."
             )
-        return self.cures.get(kind, "") if "blocks loop" in actor.marks else ""
+        blocks_loop = "blocks loop" in actor.marks and actor.wait.kind not in LOCKS
+        is_own_work = kind in ("callback-deadlock", "self-deadlock")
+        return _NEVER_BLOCK if blocks_loop and is_own_work else ""

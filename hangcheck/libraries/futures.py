@@ -99,7 +99,7 @@ def _may_need_queued_work(worker: Actor, team: set[Actor]) -> bool:
     if wait.is_idle or wait.blocked_by or any(other.wait.kind not in OPEN for other in outsiders):
         return False
     calls_own_process = wait.descriptor and wait.descriptor.writers == [worker.process.pid]
-    is_in_library = wait.kind == "unknown" and worker.called_package
+    is_in_library = wait.kind in ("native", "unknown") and worker.called_package
     return wait.kind in OPEN or bool(calls_own_process or is_in_library)
 
 

@@ -295,7 +295,7 @@ class Multiprocessing(Library):
         return _wait_by_frames(scene, actor)
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        """A worker's exit joins its queue's feeder, which a dump may not show, blocked on a write."""
+        """A worker's exit joins its queue's feeder, whose blocked write a dump may not show."""
         is_flushing = actor.waits_in(_QUEUES, "_finalize_join") and not actor.syscall
         if not is_flushing or not actor.runs_in("multiprocessing.process", "_bootstrap"):
             return None

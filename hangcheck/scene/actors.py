@@ -29,7 +29,7 @@ FEWEST_ROUNDS = 2
 """The number of wake-ups without progress from which a thread counts as polling."""
 
 _NO_OBJECT = Obj("")
-_NO_OWNERS = ("?", "builtins", "dict", "list", "set", "str", "time")
+_NO_OWNERS = ("?", "builtins", "dict", "list", "set", "str", "time", "type", "pybind11_builtins")
 
 
 def package(frame: Frame) -> str:

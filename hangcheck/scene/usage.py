@@ -17,6 +17,7 @@ SUPPLIES: dict[str, tuple[str, ...]] = {
     "condition": ("notify", "notify_all"),
     "future": ("set_result", "set_exception"),
     "semaphore": ("release",),
+    "stock": ("put", "put_nowait"),
     "lock": ("release",),
     "barrier": ("wait",),
 }

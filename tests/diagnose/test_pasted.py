@@ -5,7 +5,7 @@ import io
 import pytest
 
 from hangcheck.diagnose import diagnose
-from hangcheck.diagnose.guesses.lines import searches
+from hangcheck.graph.text.lines import searches
 from hangcheck.model.snapshot import Frame
 from hangcheck.observe.dumps.reader import read_dump
 

@@ -130,10 +130,11 @@ def test_a_live_actor_that_can_reach_nothing_changes_no_stuck_set(seed):
     for path in SAMPLE[seed::3]:
         snapshot = subjects.snapshot(path)
         before = Verdict(snapshot)
-        stuck = {(a.process.pid, a.party.name) for a in before._whole.proof.stuck}
+        stuck = {(a.process.pid, a.name) for a in before._whole.proof.stuck}
         # The interpreter's own locks, such as a buffered file's, are open to any thread.
         if any(
-            a.exact.kind in ("native", "unknown") and a.frames for a in before._whole.proof.stuck
+            a.exact_wait.kind in ("native", "unknown") and a.frames
+            for a in before._whole.proof.stuck
         ):
             continue
         tried += bool(stuck)
@@ -145,7 +146,7 @@ def test_a_live_actor_that_can_reach_nothing_changes_no_stuck_set(seed):
         thread.activity = Activity(1, chance.random(), moved=True)
         process.threads.append(thread)
         after = Verdict(snapshot)._whole.proof.stuck
-        assert {(a.process.pid, a.party.name) for a in after} == stuck, path.name
+        assert {(a.process.pid, a.name) for a in after} == stuck, path.name
     assert tried > 15
 
 

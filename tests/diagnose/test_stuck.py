@@ -3,7 +3,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hangcheck.diagnose import stuck
+from hangcheck.graph import stuck
 
 NODES = range(7)
 # Each node needs all of its lists, and of each list any one: so both sorts of wait, and mixtures.

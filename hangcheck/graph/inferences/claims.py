@@ -34,7 +34,8 @@ def asking_frame(actor: Actor) -> Frame | None:
 
 def infer(scene: Scene, actor: Actor) -> Wait | None:
     wait, frame = actor.wait, asking_frame(actor)
-    is_unexplained = wait.kind in (*OPEN, "lock", "sleep", "native") and not wait.blocked_by
+    is_unexplained = wait.kind in (*OPEN, "lock", "sleep", "native", "unknown")
+    is_unexplained &= not wait.blocked_by and not _is_described(actor)
     if frame is None or frame.wants is None or not is_unexplained or wait.is_idle:
         return None
     want, polls = frame.wants, wait.kind == "sleep"
@@ -46,6 +47,9 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
         missing = Missing("no holder", "no live thread, task or process is seen to hold it")
         return Wait("lock", text, lock, missing=missing, basis="memory") if is_lock else None
     holders = list(dict.fromkeys(each.actor for each in claimants))
+    if holders == [actor] and claimants[0].claim.way == want.way:
+        # A fair lock admits no second reader, not even the same one, once a writer has queued.
+        holders = _queued_otherwise(scene, actor, want) or holders
     notes = [_taken(each) for each in claimants[:3] if each.frame.user and each.claim.line]
     if wait.kind == "stock":
         return replace(wait, possible_wakers=holders, relation="slot", notes=notes)
@@ -56,6 +60,19 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
         found.kind, found.relation = "stock", "slot"
         found.text = f"waits for a free slot of {lock.name}"
     return found
+
+
+def _is_described(actor: Actor) -> bool:
+    """Whether the module of the very library that is being called has explained the wait."""
+    library = actor.wait.library
+    return library is not None and library is actor.libraries.of_module(actor.called_package)
+
+
+def _queued_otherwise(scene: Scene, actor: Actor, want: Claim) -> list[Actor]:
+    """The actors that ask for the same lock in another way, as a writer does beside a reader."""
+    wants = ((peer, frame.wants) for peer in scene.peers(actor) for frame in peer.frames)
+    rivals = ((peer, other) for peer, other in wants if other and other.way != want.way)
+    return [peer for peer, other in rivals if not set(other.objects).isdisjoint(want.objects)]
 
 
 @per_scene

@@ -21,10 +21,10 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     if not (name := _reentered_package(scene, actor)):
         return None
     crew = _crews(scene, actor.process.pid)[_crew_key(actor)] if actor.thread else [actor]
-    if len(crew) > 1 and _is_pool(actor):
+    if _is_pool(actor, len(crew)):
         if not _is_wholly_blocked(scene, actor.process.pid, _crew_key(actor)):
             return None
-        note = f"All {len(crew)} are threads of {name}, and each has called {name} again."
+        note = f"{name} has called each of these workers, and each calls {name} again."
         return replace(actor.wait, possible_wakers=crew, relation="slot", notes=[note])
     note = f"{name} has called this code, which calls {name} again."
     return replace(actor.wait, possible_wakers=[actor], relation="dispatcher", notes=[note])
@@ -97,8 +97,8 @@ def _is_wholly_blocked(scene: Scene, pid: int, key: Hashable) -> bool:
     return all(_reentered_package(scene, member) for member in _crews(scene, pid)[key])
 
 
-def _is_pool(actor: Actor) -> bool:
+def _is_pool(actor: Actor, size: int) -> bool:
     """Whether a crew shares its work. An actor framework has a thread and an inbox for each."""
-    frames = (frame for frame in actor.outer_frames if frame.module)
-    names = (f"{frame.module}.{frame.name}".lower() for frame in frames)
-    return is_native_thread(actor) or any("pool" in name or "worker" in name for name in names)
+    frames = (frame for frame in actor.outer_frames if frame.module and actor.thread)
+    names = " ".join(f"{frame.module}.{frame.name}" for frame in frames).lower()
+    return "pool" in names or (size > 1 and ("worker" in names or is_native_thread(actor)))

@@ -1,4 +1,4 @@
-"""A fork copies one thread. The child may wait for any thread, pool or lock holder that it lacks."""
+"""A fork copies one thread. The child may wait for any thread, pool or holder that it lacks."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -25,7 +25,7 @@ class Lost(NamedTuple):
 def infer(scene: Scene, actor: Actor) -> Wait | None:
     wait = actor.wait
     is_forked = actor.process.forked or actor.inherited_frames
-    if not is_forked or wait.missing or wait.is_idle:
+    if not is_forked or wait.is_idle:
         return None
     lost = _lost(scene, actor.process)
     if wait.kind == "lock":

@@ -7,7 +7,7 @@ from hangcheck.model.snapshot import Frame
 from hangcheck.scene.actors import Actor, package
 from hangcheck.scene.holders import holding_actors
 from hangcheck.scene.index import Scene
-from hangcheck.scene.waits import Resource, Wait
+from hangcheck.scene.waits import Wait
 
 _POOL_MODULE = re.compile(r"(?i)pool|connect(?:ion|or)$")
 _BORROWS = re.compile(
@@ -31,7 +31,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     if lender is None and not (frames and _is_lent_out(actor)):
         return None
     name = f"a pool of {package(lender or frames[0])}"
-    pool = Resource(name, identity=(actor.process.pid, name))
+    pool = replace(wait.resource, name=name)
     text = f"waits for a free connection from {name}"
     return replace(wait, kind="stock", text=text, resource=pool, possible_wakers=[], basis="text")
 
@@ -50,7 +50,7 @@ def _lends(frame: Frame, is_innermost: bool) -> bool:
 
 
 def _is_lent_out(actor: Actor) -> bool:
-    """Whether the awaited queue is a stack that was filled to the brim. No one streams through one."""
+    """Whether the awaited queue is a stack that was once full. No one streams through a stack."""
     queue = actor.obj(actor.wait.resource.key)
     was_filled = 0 < queue.values.get("maxsize", 0) <= queue.values.get("unfinished_tasks", 0)
     return actor.wait.kind == "get" and queue.type == "queue.LifoQueue" and was_filled

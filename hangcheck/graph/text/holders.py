@@ -124,7 +124,7 @@ def _holders(scene: Scene, waiter: Actor) -> list[Actor]:
 
 
 def _may_have_nested(peer: Actor, waiter: Actor) -> bool:
-    """Whether the peer waits in the same file for another lock, or in a method there for a thread."""
+    """Whether the peer waits in the same file for another lock, or in a method for a thread."""
     file = _asking_frame(waiter).file
     if peer.wait.kind == "lock":
         return _asking_frame(peer).file == file and bool(peer.wait.resource.expression)

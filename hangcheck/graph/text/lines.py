@@ -104,7 +104,7 @@ def _indent(line: str) -> int:
 
 
 def searches(frame: Frame) -> bool:
-    """Whether a frame is inside one call of a regular expression, which keeps the GIL to its end."""
+    """Whether a frame is in one call of a regular expression, which keeps the GIL to its end."""
     is_engine = package(frame) in ("re", "regex") and re.fullmatch(f"{_SEARCH}|split", frame.name)
     return bool(is_engine or re.search(rf"\.(?:{_SEARCH})\(", frame.source))
 

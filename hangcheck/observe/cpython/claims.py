@@ -1,4 +1,4 @@
-"""Find locks of classes that no library module describes.
+"""Find locks of any class.
 
     with table.write_lock():    # One thread is inside this block: it has a claim on `table`.
         ...
@@ -11,6 +11,7 @@ draws the edge between them.
 """
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -35,6 +36,10 @@ class Call(NamedTuple):
     frame: Frame
 
 
+def _is_standard(name: str) -> bool:
+    return name.partition(".")[0] in sys.stdlib_module_names
+
+
 class Claims:
     def __init__(
         self,
@@ -44,7 +49,6 @@ class Claims:
         values_in: Callable[[RawFrame, Scope], dict[str, int]],
     ) -> None:
         self._interpreter, self._objects = program.interpreter, program.objects
-        self._machinery = program.known.machinery
         self._shapes, self._scope_of, self._values_in = shapes, scope_of, values_in
         self._neighbours: dict[int, set[int]] = {}
 
@@ -56,27 +60,35 @@ class Claims:
                 wanted.update(self._note_wanted(stack[:_DEEPEST_CALL]))
         for raw, frame in (call for stack in stacks for call in stack):
             # The user's claims are kept even with no waiter here: another process may have one.
-            if frame.user or (wanted and not self._only_waits(frame)):
+            if frame.user or (wanted and not _is_standard(frame.module)):
                 with contextlib.suppress(Unreadable):
                     frame.claims = list(self._claims(raw, frame, wanted))
 
-    def _only_waits(self, frame: Frame) -> bool:
-        return frame.module.partition(".")[0] in self._machinery
+    def _may_be_lock(self, address: int) -> bool:
+        """Whether an object is an instance of any Python class but the standard library's locks.
 
-    def _is_undescribed(self, address: int) -> bool:
-        """Whether an object is an instance of a Python class of which nothing is known."""
-        kind = self._objects.type_of(address)
-        return kind.python and "type" not in kind.bases and not self._shapes.is_resource(address)
+        A class that a library module describes counts too, in case a release outruns the module.
+        """
+        kind, shape = self._objects.type_of(address), self._shapes.name(address)
+        return kind.python and "type" not in kind.bases and not _is_standard(shape)
+
+    def _parts(self, address: int) -> list[int]:
+        """A reader and a writer may be objects of their own, which share the lock's state."""
+        module = self._objects.type_of(address).name.rpartition(".")[0]
+        values = filter(self._may_be_lock, self._objects.attributes(address).values())
+        return [v for v in values if self._objects.type_of(v).name.rpartition(".")[0] == module]
 
     def _note_wanted(self, stack: list[Call]) -> list[int]:
         """Mark the frame that is trying to enter or acquire something, if there is one."""
         depth = self._depth_of_acquiring_call(stack)
-        inside = [call for call in stack[:depth] if not self._only_waits(call.frame)]
+        inside = [call for call in stack[:depth] if not _is_standard(call.frame.module)]
         receivers = [self._interpreter.variables(call.raw).get("self", 0) for call in inside]
-        objects = [each for each in dict.fromkeys(receivers) if each and self._is_undescribed(each)]
+        objects = [each for each in dict.fromkeys(receivers) if each and self._may_be_lock(each)]
         if objects:
             asker = stack[depth].frame
-            asker.wants = self._claim(objects[-1], objects, asker, asker.line)
+            subject = objects[-1]
+            objects += [part for part in self._parts(objects[0]) if part not in objects]
+            asker.wants = self._claim(subject, objects, asker, asker.line)
         return objects
 
     def _depth_of_acquiring_call(self, stack: list[Call]) -> int:
@@ -111,7 +123,7 @@ class Claims:
             values = self._values_in(raw, scope)
             taken += [(values[text], at) for text, at in acquired.items() if text in values]
         for manager, line in taken:
-            for subject in filter(self._is_undescribed, self._subjects(manager)):
+            for subject in filter(self._may_be_lock, self._subjects(manager)):
                 shared = sorted(wanted & self._near(subject)) if wanted else []
                 if shared or frame.user:
                     yield self._claim(subject, shared, frame, line)
@@ -142,7 +154,7 @@ class Claims:
             for each in (queue := [address]):  # The queue grows as it is walked.
                 if distances[each] < _LINKS and len(distances) < _MOST_OBJECTS:
                     values = set(self._objects.attributes(each).values()) - distances.keys()
-                    new = list(filter(self._is_undescribed, values))
+                    new = list(filter(self._may_be_lock, values))
                     distances |= dict.fromkeys(new, distances[each] + 1)
                     queue += new
             self._neighbours[address] = set(distances)

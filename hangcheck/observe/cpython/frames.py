@@ -10,7 +10,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 
 from hangcheck.model import paths
-from hangcheck.model.snapshot import Frame, Hold, Loop
+from hangcheck.model.snapshot import Frame, Hold, Loop, Thread
 from hangcheck.observe.cpython.catches import Catches
 from hangcheck.observe.cpython.claims import Call, Claims
 from hangcheck.observe.cpython.code import Code
@@ -100,6 +100,21 @@ class Frames:
             return self._named(raw, self._interpreter.variables(raw), scope)
 
         Claims(self._program, self._shapes, self._scope, values_in).fill(self._stacks)
+
+    def note_library_holds(self, threads: list[Thread]) -> None:
+        """Look for a bare `acquire()` in each library that has a waiter for a lock with no holder.
+
+        Only then is the library's source worth parsing.
+        """
+        calls = [call for stack in self._stacks for call in stack]
+        held = {hold.lock for _, frame in calls for hold in frame.holds}
+        tops = (t.frames[0] for t in threads if t.frames and t.lock and t.lock not in held)
+        packages = {top.module.partition(".")[0] for top in tops} - self._known.machinery - {""}
+        for raw, frame in calls if packages else ():
+            if frame.module.partition(".")[0] in packages and (scope := self._scope(frame)):
+                with contextlib.suppress(Unreadable):
+                    named = self._named(raw, self._interpreter.variables(raw), scope)
+                    frame.holds = self._holds(raw, frame.line, scope, named, 0)
 
     def note_dispatchers(self) -> None:
         """Mark the loops of a library that has called the user's code, which has called it back.

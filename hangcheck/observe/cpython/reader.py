@@ -89,6 +89,7 @@ class Reader:
             with contextlib.suppress(Unreadable):
                 self._read_wait(thread, stacks.get(thread.tid, []))
         if thorough:
+            self._frames.note_library_holds(threads)
             self._frames.note_claims()
             self._frames.note_dispatchers()
         self._process.objects |= self._shapes.found
