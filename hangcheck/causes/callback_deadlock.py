@@ -8,7 +8,7 @@ The witness is a ring, with no lock in it, through a thread that a runtime needs
 """
 
 from hangcheck.causes.finding import Finding, waits
-from hangcheck.graph.inferences.crews import is_native_thread, symbols_allow
+from hangcheck.graph.inferences.native_crews import is_native_thread, may_belong_to
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import all_edges, follow
 from hangcheck.model.names import capital
@@ -44,7 +44,7 @@ def _ring_through_callback(actor: Actor) -> list[Actor] | None:
 
 def _describe(actor: Actor, ring: list[Actor]) -> Finding:
     library = actor.marks.get("in callback")
-    runtime = library.name if library else actor.called_package
+    runtime = actor.wait.resource.owner or (library.name if library else "")
     worker = "task" if actor.task else "thread"
     return Finding(
         "callback-deadlock",
@@ -65,7 +65,7 @@ def find_behind_spinner(stuck: StuckSet, workers: list[Actor]) -> Finding | None
         needs_lock = actor.thread and actor.thread.mutex_owner and actor.wait.blocked_by == [holder]
         if not needs_lock or actor.called_package != name:
             continue
-        if is_native_thread(actor) and symbols_allow(actor, name):
+        if is_native_thread(actor) and may_belong_to(actor, name):
             return Finding(
                 "callback-deadlock",
                 f"{waits(actor)}, in a callback on a thread of {name}. {capital(holder.title)} "

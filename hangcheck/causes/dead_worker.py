@@ -12,7 +12,7 @@ from hangcheck.causes.finding import Finding, died, library_fix, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.names import capital
 from hangcheck.model.snapshot import Death, Process
-from hangcheck.scene.actors import Actor, first_user_frame, place_of
+from hangcheck.scene.actors import Actor, first_user_frame, package, place_of
 from hangcheck.scene.index import Scene
 from hangcheck.scene.usage import last_name, targets_in
 from hangcheck.scene.waits import OPEN
@@ -51,8 +51,10 @@ def _would_have_ended(scene: Scene, actor: Actor, process: Process, death: Death
     """Whether this death explains the wait. Programs also lose threads that nobody waits for."""
     wait, resource = actor.wait, actor.wait.resource
     if death.what == "process":
-        had_other_end = wait.kind in ("read", "write") and not wait.blocked_by
-        return had_other_end or (wait.kind in OPEN and resource.is_shared and not death.command)
+        if wait.kind in ("read", "write"):
+            return not wait.blocked_by
+        is_shared = wait.kind in OPEN and resource.is_shared
+        return not death.command and (is_shared or _awaits_own_workers(scene, actor, process))
     if process is not actor.process:
         touched = {scene.identity(process, key) for key in death.touched}
         return resource.is_shared and resource.identity in touched
@@ -63,6 +65,15 @@ def _would_have_ended(scene: Scene, actor: Actor, process: Process, death: Death
     if wait.kind in (*OPEN, "read", "write"):
         return _had_resource(scene, actor, death)
     return _could_end_loop(actor, death)
+
+
+def _awaits_own_workers(scene: Scene, actor: Actor, parent: Process) -> bool:
+    """Whether the actor waits in a library that also runs the dead one's siblings."""
+    if parent is not actor.process or actor.wait.kind not in ("sleep", *OPEN):
+        return False
+    name = package(actor.caller) if actor.caller and actor.user_frame else ""
+    siblings = scene.mains(*(child.pid for child in scene.children(parent)))
+    return bool(name) and any(name in sibling.packages for sibling in siblings)
 
 
 def _had_resource(scene: Scene, actor: Actor, death: Death) -> bool:

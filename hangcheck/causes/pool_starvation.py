@@ -29,7 +29,7 @@ _GIVE_BACK = (
 
 
 def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
-    return _find_ring(stuck, actors, _sure_or_to_borrowers)
+    return _find_ring(stuck, actors, _strong_edges)
 
 
 def find_at_end(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -44,8 +44,9 @@ def find_at_end(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
     return None
 
 
-def _sure_or_to_borrowers(actor: Actor) -> list[Actor]:
-    return named_edges(actor) if actor.wait.kind == "stock" else sure_edges(actor)
+def _strong_edges(actor: Actor) -> list[Actor]:
+    """A wait on a plain event or queue may be for anything, but these kinds are for a slot."""
+    return named_edges(actor) if actor.wait.kind in ("stock", "native") else sure_edges(actor)
 
 
 def _find_ring(stuck: StuckSet, actors: list[Actor], edges: Edges) -> Finding | None:

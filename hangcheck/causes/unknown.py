@@ -25,6 +25,8 @@ def describe(stuck: StuckSet) -> Finding:
         finding.evidence, finding.is_idle = _candidates(stuck, actor, unknown), False
         finding.end = f"something unknown in {unknown}"
     else:
+        if actor.user_frame and actor.caller and actor.caller.module:
+            finding.summary += f" The trail ends in {actor.caller.module}.{actor.caller.name}."
         finding.summary += " No known kind of hang fits."
         finding.is_idle = wait.is_idle or wait.kind == "sleep"
     return finding

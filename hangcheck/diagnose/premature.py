@@ -27,8 +27,8 @@ def unless_premature(cause: Cause) -> Cause:
     # Only `run` knows how long a wait has lasted. A test has a time limit of its own.
     knows_age = stuck.snapshot.origin == "run" and not stuck.snapshot.must_finish
     ages = [actor.activity.quiet for actor in finding.witness if actor.activity]
-    if finding.kind == "dead-worker":  # A waiter that polls may seem to have moved since.
-        ages += [stuck.snapshot.time - death.time for _, death in stuck.scene.deaths if death.time]
+    if finding.kind == "dead-worker" and any(actor.polls for actor in finding.witness):
+        return cause  # The waiter has tried again since the death, and has not noticed it.
     is_fault = finding.kind not in ("unknown", "slow", "external-wait", "busy-loop")
     if proven or not is_fault or not knows_age or not ages or max(ages) >= _YOUNG:
         return cause

@@ -59,12 +59,8 @@ class Graph:
         if wait.kind == "sleep":
             return bool(frame and frame.loop and frame.loop.endless and frame is actor.user_frame)
         is_plain = wait.kind in ("event", "condition") or (wait.kind == "future" and actor.task)
-        if (
-            is_plain
-            and wait.relation == "direct"
-            and not wait.blocked_by
-            and not wait.resource.is_shared
-        ):
+        is_unexplained = wait.relation == "direct" and not wait.blocked_by
+        if is_plain and is_unexplained and not wait.resource.is_shared:
             if any(wait.resource.key in death.touched for death in actor.process.deaths):
                 return False
             # A library's own event may have setters that were not read. A server's is a park.

@@ -49,8 +49,13 @@ def _stands_for_more(scene: Scene, actor: Actor) -> bool:
         return False  # The library's own module has said what the wait is.
     if any(frame.wants for frame in actor.frames):
         return True  # It is entering or acquiring something, whose holder was not found.
-    is_supply_call = actor.user_frame and _SUPPLY_CALL.match(actor.library_frames[-1].name)
-    return not is_supply_call or _has_busy_thread(scene, actor.process.pid, actor.called_package)
+    # A condition or a semaphore may be a part of anything, but a queue, event or future is what it
+    # seems if the library has nothing else going on.
+    is_plain = wait.kind not in ("condition", "semaphore")
+    is_supply_call = _SUPPLY_CALL.match(actor.library_frames[-1].name)
+    if not actor.user_frame or not (is_plain or is_supply_call):
+        return True
+    return _has_busy_thread(scene, actor.process.pid, actor.called_package)
 
 
 @per_scene

@@ -7,7 +7,7 @@ import subjects
 
 pytestmark = pytest.mark.slow
 OLDER = os.environ.get("HANGCHECK_OLDER_LIBRARIES")
-TOO_LARGE = {"jax", "torch", "ray", "PySide6", "g++"}
+TOO_LARGE = {"jax", "torch", "ray", "PySide6", "tensorstore", "g++"}
 IN_OLDER = [
     label for label in subjects.LIBRARIES if label["needs"] and TOO_LARGE.isdisjoint(label["needs"])
 ]

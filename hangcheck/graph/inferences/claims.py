@@ -8,6 +8,7 @@ The waiter may be blocked on a condition, a future or a sleep inside the lock's 
 is does not matter. `observe/cpython/claims.py` reads the claims from memory.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -19,6 +20,8 @@ from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.usage import sites_in
 from hangcheck.scene.waits import OPEN, Missing, Resource, Wait
+
+_ASKS = re.compile(r"^(?:async )?with ([\w.]+(?:\([^()]{0,40}\))?)(?: as \w+)?:|([\w.]+)\.acquire")
 
 
 class Claimant(NamedTuple):
@@ -40,7 +43,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
         return None
     want, polls = frame.wants, wait.kind == "sleep"
     claimants = _claimants(scene, actor, want, polls)
-    lock = _resource(actor, want, polls)
+    lock = _resource(actor, frame, want, polls)
     text = f"{'polls' if polls else 'waits'} for {lock.name}"
     if not claimants:
         is_lock = wait.kind not in ("stock", "lock") and _may_have_lost_holder(scene, actor, frame)
@@ -99,11 +102,13 @@ def _claimants(scene: Scene, actor: Actor, want: Claim, polls: bool) -> list[Cla
     return next(filter(None, filtered), [])
 
 
-def _resource(actor: Actor, want: Claim, polls: bool) -> Resource:
-    owner = actor.called_package
-    name = f"a lock of {owner}" if owner else "a lock of the program's own making"
+def _resource(actor: Actor, frame: Frame, want: Claim, polls: bool) -> Resource:
+    found = _ASKS.search(frame.source) if frame.user else None
+    expression = found[1] or found[2] if found else ""
+    unnamed = f"a lock inside {actor.called_package}" if actor.called_package else "a lock"
+    name = f"the lock `{expression}`" if expression else unnamed
     identity = want.likeness if polls and want.likeness else (actor.process.pid, want.objects[0])
-    return Resource(name, identity=identity, is_shared=polls)
+    return Resource(name, identity=identity, expression=expression, is_shared=polls)
 
 
 def _taken(claimant: Claimant) -> str:

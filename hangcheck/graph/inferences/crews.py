@@ -7,7 +7,6 @@ The threads that a library starts for such calls are its crew. If they all sit i
 one is left to do the awaited work. One thread is a dispatcher, and several are a pool.
 """
 
-import itertools
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
@@ -18,69 +17,53 @@ from hangcheck.scene.waits import OPEN, Wait
 
 
 def infer(scene: Scene, actor: Actor) -> Wait | None:
-    if not (name := _reentered_package(scene, actor)):
+    if not (name := _reentered_package(actor)):
         return None
-    crew = _crews(scene, actor.process.pid)[_crew_key(actor)] if actor.thread else [actor]
-    if _is_pool(actor, len(crew)):
-        if not _is_wholly_blocked(scene, actor.process.pid, _crew_key(actor)):
-            return None
-        note = f"{name} has called each of these workers, and each calls {name} again."
-        return replace(actor.wait, possible_wakers=crew, relation="slot", notes=[note])
-    note = f"{name} has called this code, which calls {name} again."
-    return replace(actor.wait, possible_wakers=[actor], relation="dispatcher", notes=[note])
+    pid, entry = actor.process.pid, _entry(actor)
+    crew = _crews(scene, pid)[entry] if actor.thread else [actor]
+    if not _is_pool(actor, len(crew)):
+        return crew_wait(actor, name, [actor], is_pool=False)
+    return crew_wait(actor, name, crew, is_pool=True) if _all_reenter(scene, pid, entry) else None
 
 
-def _reentered_package(scene: Scene, actor: Actor) -> str:
+def crew_wait(actor: Actor, name: str, crew: list[Actor], is_pool: bool) -> Wait:
+    """The actor's wait inside a package, with edges to the crew that would have to end it."""
+    return replace(
+        actor.wait,
+        resource=replace(actor.wait.resource, owner=name),
+        possible_wakers=crew,
+        relation="slot" if is_pool else "dispatcher",
+        notes=[f"{name} has called this code, which waits for {name} again."],
+    )
+
+
+def _reentered_package(actor: Actor) -> str:
     """The package that has called an actor and in which the actor now waits; empty if none."""
     wait = actor.wait
-    if not actor.user_frame or wait.awaited or wait.missing or wait.is_idle or actor.has_moved:
+    if (
+        wait.kind not in OPEN
+        or wait.kind == "stock"
+        or wait.awaited
+        or wait.missing
+        or wait.is_idle
+    ):
         return ""
-    if wait.kind == "native":
-        return actor.called_package if _was_started_by(scene, actor, actor.called_package) else ""
-    if wait.kind not in OPEN or wait.kind == "stock" or "pooled" in actor.marks:
+    if "pooled" in actor.marks or actor.has_moved:
         return ""  # A known pool's worker is one of many, and its library draws the edges.
-    callers = [
-        f for f in actor.outer_frames if f.module and package(f) not in scene.libraries.machinery
-    ]
+    machinery = actor.libraries.machinery
+    callers = [f for f in actor.outer_frames if f.module and package(f) not in machinery]
     if actor.task or actor.is_main:
         # Any framework calls its user's code. Only its loop over messages keeps others waiting.
         callers = [frame for frame in callers if frame.dispatches]
-    if not actor.called_package and wait.kind == "future" and "in callback" in actor.marks:
-        # A future's done-callback runs on the library's thread, and waits on a plain future.
-        return package(callers[0]) if callers and actor.thread and not actor.is_main else ""
     called = set(map(package, actor.library_frames))
-    return next((package(frame) for frame in callers if package(frame) in called), "")
+    # A future's done-callback runs on the library's thread, and may wait on a plain future.
+    is_done_callback = wait.kind == "future" and "in callback" in actor.marks
+    return next((package(f) for f in callers if package(f) in called or is_done_callback), "")
 
 
-def is_native_thread(actor: Actor) -> bool:
-    """Whether native code has started this thread, and called Python from it."""
-    thread = actor.thread
-    if thread is None or thread.main or thread.started or not actor.frames:
-        return False
-    return thread.state != "unknown" and package(actor.frames[-1]) != "threading"
-
-
-def symbols_allow(actor: Actor, name: str) -> bool:
-    """Whether the native frames beneath the interpreter's, if any were read, name this package."""
-    outermost = itertools.takewhile(
-        lambda symbol: "PyEval" not in symbol, actor.native_frames[::-1]
-    )
-    return not actor.native_frames or any(name in symbol.lower() for symbol in outermost)
-
-
-def _was_started_by(scene: Scene, actor: Actor, name: str) -> bool:
-    if not name or not is_native_thread(actor):
-        return False
-    # A stripped library has no symbols. Then another thread must be waiting for its work.
-    waiters = (peer for peer in scene.peers(actor) if not is_native_thread(peer))
-    is_asked = any(p.wait.kind == "native" and p.called_package == name for p in waiters)
-    return is_asked or (bool(actor.native_frames) and symbols_allow(actor, name))
-
-
-def _crew_key(actor: Actor) -> Hashable:
+def _entry(actor: Actor) -> Hashable:
     """What the threads of one crew have in common: the library's function that each one runs."""
-    entry = actor.entry_frame
-    return "native" if is_native_thread(actor) else entry and (entry.file, entry.name)
+    return (actor.entry_frame.file, actor.entry_frame.name) if actor.entry_frame else None
 
 
 @per_scene
@@ -88,17 +71,17 @@ def _crews(scene: Scene, pid: int) -> dict[Hashable, list[Actor]]:
     found = defaultdict(list)
     for actor in scene.by_process[pid]:
         if actor.thread:
-            found[_crew_key(actor)].append(actor)
+            found[_entry(actor)].append(actor)
     return found
 
 
 @per_scene
-def _is_wholly_blocked(scene: Scene, pid: int, key: Hashable) -> bool:
-    return all(_reentered_package(scene, member) for member in _crews(scene, pid)[key])
+def _all_reenter(scene: Scene, pid: int, entry: Hashable) -> bool:
+    return all(map(_reentered_package, _crews(scene, pid)[entry]))
 
 
 def _is_pool(actor: Actor, size: int) -> bool:
     """Whether a crew shares its work. An actor framework has a thread and an inbox for each."""
     frames = (frame for frame in actor.outer_frames if frame.module and actor.thread)
     names = " ".join(f"{frame.module}.{frame.name}" for frame in frames).lower()
-    return "pool" in names or (size > 1 and ("worker" in names or is_native_thread(actor)))
+    return "pool" in names or (size > 1 and "worker" in names)

@@ -15,7 +15,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     thread, wait = actor.thread, actor.wait
     if not thread or not actor.frames or wait.kind != "native" or thread.has_gil:
         return None
-    if wait.blocked_by or wait.resource.owner or actor.has_time_limit:
+    if wait.awaited or wait.resource.owner or actor.has_time_limit:
         return None
     peers = scene.peers(actor)[:_MOST_PEERS]
     by_symbols = _package_in_symbols(actor, peers)
