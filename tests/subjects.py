@@ -16,8 +16,6 @@ HEALTHY = [label for label in LABELS if label["kind"] == "healthy"]
 LIBRARIES = [label for label in LABELS if label["file"].startswith("libraries")]
 # Ray listens on every interface.
 ISOLATED = ("unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "-")
-# It loops through sqlite, whose state cannot be compared from look to look.
-ONLY_SLOW = {"pager_repeats_last_cursor"}
 
 
 def run(lab, label, *flags, beside=None, **options):
@@ -45,7 +43,7 @@ def time_to_hang(label):
 
 
 def kind_is_right(label, kind):
-    return kind in (["slow"] if label["name"] in ONLY_SLOW else [label["kind"], *label["also_ok"]])
+    return kind in (label["kind"], *label["also_ok"])
 
 
 def line_is_right(label, file, line):

@@ -13,7 +13,9 @@ def describe(stuck: StuckSet) -> Finding:
     if not stuck.ends:
         return Finding("unknown", "No thread of the program could be read.", [])
     end = next((a for a in stuck.ends if a.wait.kind not in ("get", "loop")), stuck.ends[0])
-    actor = next((each for each in stuck.path(end) if not each.wait.is_idle), end)
+    # A helper of a program that is not Python says less than the Python code that waits for it.
+    path = [each for each in stuck.path(end) if not each.wait.is_idle] or [end]
+    actor = next((each for each in path if each.frames), path[0])
     wait = actor.wait
     finding = Finding("unknown", f"{waits(actor)}{actor.where}.", [actor], is_idle=True)
     if actor.thread and actor.thread.logged and actor.thread.logged.timed:

@@ -35,8 +35,9 @@ def unknown_at(scene: Scene, actor: Actor) -> Unknown | None:
     if not is_opaque and not (wait.kind in OPEN and _stands_for_more(scene, actor)):
         return None
     if caller is None or caller.user:
-        calls = (name for name in (caller.calls if caller else ()) if not name.endswith("?"))
-        return Unknown(actor.called_package, next(calls, "native code"))
+        calls, owners = caller.calls if caller else [], ("?", actor.called_package)
+        named = (name for name in calls if name.startswith(owners) and not name.endswith("?"))
+        return Unknown(actor.called_package, next(named, "native code").removeprefix("?."))
     return Unknown(actor.called_package, f"{caller.module}.{caller.name}")
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hangcheck.libraries.multiprocessing import worker_wait
 from hangcheck.model.diagnosis import Kind
-from hangcheck.scene.actors import Actor
+from hangcheck.scene.actors import Actor, package
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.library import Library, Mark
 from hangcheck.scene.objects import object_wait
@@ -99,8 +99,10 @@ def _may_need_queued_work(worker: Actor, team: set[Actor]) -> bool:
     if wait.is_idle or wait.blocked_by or any(other.wait.kind not in OPEN for other in outsiders):
         return False
     calls_own_process = wait.descriptor and wait.descriptor.writers == [worker.process.pid]
-    is_in_library = wait.kind in ("native", "unknown") and worker.called_package
-    return wait.kind in OPEN or bool(calls_own_process or is_in_library)
+    # Any native call may be slow. It is suspect only if its library has handed out this very job.
+    callers = map(package, worker.outer_frames) if worker.called_package else ()
+    reenters = wait.kind in ("native", "unknown") and worker.called_package in callers
+    return wait.kind in OPEN or bool(calls_own_process or reenters)
 
 
 @per_scene

@@ -170,7 +170,7 @@ def programs(_):
     runs += [
         (label, subjects.BACKGROUNDS[zlib.crc32(label["name"].encode()) % 4])
         for label in quiet
-        if label["name"] not in (*subjects.ONLY_SLOW, "xla_loop_never_ends")
+        if label["name"] not in ("pager_repeats_last_cursor", "xla_loop_never_ends")
     ]
     runs = [run for run in runs if not sys.argv[2:] or run[0]["name"] in sys.argv[2:]]
     path = HERE / "programs/unproven.json"

@@ -76,6 +76,9 @@ CASES = {
         spy("drop store.py:9, __del__ app.py:3, add store.py:5"),
         spy("drop store.py:9, on_sigterm app.py:3, add store.py:5"),
         lines("walk 5 walk(child)", "walk 4 with lock:"),
+        lines("poll 5 self.poll()", "poll 4 with self._lock:").replace(
+            "app.py", "/usr/lib/python3.11/site-packages/kafka/client.py"
+        ),
         py_bt("lock"),
         spy("count meter.py:9, on_gc hooks.py:3, collect meter.py:30"),
         spy("__del__ app.py:3, notify threading.py:376, put queue.py:152"),

@@ -2,12 +2,13 @@
 
 import re
 
+import pytest
 from support import TESTS
 
 STOCK = """
 import queue
 free = queue.Queue()
-def borrow():
+def lend():
     return free.get()
 """
 
@@ -22,7 +23,7 @@ def install(lab, module):
     lab.write(module, "added/hangcheck_stock.py")
     (lab.path / "site-packages").mkdir()
     lab.write(STOCK, "site-packages/stock.py")
-    return lab.run("import stock\nstock.borrow()", env={"PYTHONPATH": "added:site-packages"})
+    return lab.run("import stock\nstock.lend()", env={"PYTHONPATH": "added:site-packages"})
 
 
 def test_it_is_asked_about_its_own_frames(lab):
@@ -35,3 +36,19 @@ def test_one_that_cannot_be_loaded_leaves_a_note(lab):
     done = install(lab, "raise ImportError('it needs more')")
     assert (done.verdict, done.line) == (("hung", "orphaned-wait", "proven"), 2)
     assert "hangcheck_stock:Stock was left out: it needs more" in " ".join(done.err.split())
+
+
+@pytest.mark.parametrize("hook", ["marks", "wait", "refine", "fix", "read_process"])
+def test_a_hook_that_raises_costs_a_note_and_nothing_else(lab, hook):
+    module = f"""
+        from hangcheck.libraries import Library
+
+        class Stock(Library):
+            name, modules = "stock", ("stock",)
+
+            def {hook}(self, *args):
+                raise KeyError("self")
+    """
+    done = install(lab, module)
+    assert (done.verdict, done.line) == (("hung", "orphaned-wait", "proven"), 2)
+    assert "for stock failed (KeyError: 'self')" in " ".join(done.err.split())

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from hangcheck.graph.inferences import (
     claims,
     clients,
+    collectives,
     connections,
     crews,
     file_locks,
@@ -45,6 +46,7 @@ def by_libraries(scene: Scene, actor: Actor) -> Wait | None:
 # A later rule leaves alone a wait that an earlier one has explained, so stronger evidence is first.
 _RULES: list[Rule] = [
     by_libraries,
+    collectives.infer,
     stocks.infer,
     claims.infer,
     handoffs.infer,

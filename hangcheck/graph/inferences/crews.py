@@ -40,13 +40,8 @@ def crew_wait(actor: Actor, name: str, crew: list[Actor], is_pool: bool) -> Wait
 def _reentered_package(actor: Actor) -> str:
     """The package that has called an actor and in which the actor now waits; empty if none."""
     wait = actor.wait
-    if (
-        wait.kind not in OPEN
-        or wait.kind == "stock"
-        or wait.awaited
-        or wait.missing
-        or wait.is_idle
-    ):
+    is_open = wait.kind in OPEN and wait.kind != "stock"
+    if not is_open or wait.awaited or wait.missing or wait.is_idle:
         return ""
     if "pooled" in actor.marks or actor.has_moved:
         return ""  # A known pool's worker is one of many, and its library draws the edges.

@@ -26,7 +26,8 @@ _DEEPEST_CALL = 16
 """How many frames a lock may put between the line that asks for it and its wait."""
 _LINKS = 2
 """How many attributes may lie between a context manager and the lock that it stands for."""
-_MOST_OBJECTS = 60
+_NAME_HOLDERS = {"str", "pathlib.PurePath", "pathlib._local.PurePath"}
+_MOST_OBJECTS, _MOST_TEXTS = 60, 20
 
 
 class Call(NamedTuple):
@@ -36,8 +37,13 @@ class Call(NamedTuple):
     frame: Frame
 
 
-def _is_standard(name: str) -> bool:
+def is_standard(name: str) -> bool:
     return name.partition(".")[0] in sys.stdlib_module_names
+
+
+def _outside_acquiring_call(stack: list[Call]) -> list[Call]:
+    """What a lock's own code enters on the way to its wait is no claim on that lock."""
+    return stack[next((depth for depth, call in enumerate(stack) if call.frame.wants), 0) :]
 
 
 class Claims:
@@ -49,6 +55,7 @@ class Claims:
         values_in: Callable[[RawFrame, Scope], dict[str, int]],
     ) -> None:
         self._interpreter, self._objects = program.interpreter, program.objects
+        self._referents = program.referents
         self._shapes, self._scope_of, self._values_in = shapes, scope_of, values_in
         self._neighbours: dict[int, set[int]] = {}
 
@@ -58,9 +65,9 @@ class Claims:
         for stack in stacks:
             with contextlib.suppress(Unreadable):
                 wanted.update(self._note_wanted(stack[:_DEEPEST_CALL]))
-        for raw, frame in (call for stack in stacks for call in stack):
+        for raw, frame in (call for stack in stacks for call in _outside_acquiring_call(stack)):
             # The user's claims are kept even with no waiter here: another process may have one.
-            if frame.user or (wanted and not _is_standard(frame.module)):
+            if frame.user or (wanted and not is_standard(frame.module)):
                 with contextlib.suppress(Unreadable):
                     frame.claims = list(self._claims(raw, frame, wanted))
 
@@ -70,7 +77,7 @@ class Claims:
         A class that a library module describes counts too, in case a release outruns the module.
         """
         kind, shape = self._objects.type_of(address), self._shapes.name(address)
-        return kind.python and "type" not in kind.bases and not _is_standard(shape)
+        return kind.python and "type" not in kind.bases and not is_standard(shape)
 
     def _parts(self, address: int) -> list[int]:
         """A reader and a writer may be objects of their own, which share the lock's state."""
@@ -81,7 +88,7 @@ class Claims:
     def _note_wanted(self, stack: list[Call]) -> list[int]:
         """Mark the frame that is trying to enter or acquire something, if there is one."""
         depth = self._depth_of_acquiring_call(stack)
-        inside = [call for call in stack[:depth] if not _is_standard(call.frame.module)]
+        inside = [call for call in stack[:depth] if not is_standard(call.frame.module)]
         receivers = [self._interpreter.variables(call.raw).get("self", 0) for call in inside]
         objects = [each for each in dict.fromkeys(receivers) if each and self._may_be_lock(each)]
         if objects:
@@ -165,10 +172,18 @@ class Claims:
 
         Python salts the hash of a string anew in each run, so the number gives no text away.
         """
-        objects = self._objects
-        texts = [
-            (name, objects.text(value))
-            for name, value in objects.attributes(address).items()
-            if objects.type_of(value).name == "str"
-        ]
-        return hash((objects.type_of(address).name, *texts)) & 0xFFFFFFFF if texts else 0
+        objects, texts = self._objects, set[str]()
+        for value in objects.attributes(address).values():
+            # A lock's own containers hold its state, which differs between holder and waiter.
+            if not _NAME_HOLDERS.isdisjoint(objects.type_of(value).bases):
+                texts |= self._texts(value, links=2)
+        return hash((objects.type_of(address).name, *sorted(texts))) & 0xFFFFFFFF if texts else 0
+
+    def _texts(self, address: int, links: int) -> set[str]:
+        kind = self._objects.type_of(address)
+        if kind.name == "str":
+            return {self._objects.text(address)}
+        if not links or "type" in kind.bases:
+            return set()
+        members = self._referents.contents(address, kind, _MOST_TEXTS)
+        return set().union(*(self._texts(member, links - 1) for member in members))

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from hangcheck.model import paths
 from hangcheck.model.snapshot import Frame, Hold, Loop, Thread
 from hangcheck.observe.cpython.catches import Catches
-from hangcheck.observe.cpython.claims import Call, Claims
+from hangcheck.observe.cpython.claims import Call, Claims, is_standard
 from hangcheck.observe.cpython.code import Code
 from hangcheck.observe.cpython.digest import Digester, describe
 from hangcheck.observe.cpython.interpreter import RawFrame
@@ -127,7 +127,7 @@ class Frames:
             called = {frame.module.partition(".")[0] for frame in frames[:own]}
             for frame in frames[own:]:
                 package = frame.module.partition(".")[0]
-                if package and package in called and package not in self._known.machinery:
+                if package and package in called and not is_standard(package):
                     scope = self._scope(frame)
                     frame.dispatches = scope is not None and scope.repeats_at(frame.line)
 
