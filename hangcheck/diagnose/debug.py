@@ -23,6 +23,7 @@ def _edges(graph: Graph, actor: Actor) -> str:
         "marks": ", ".join(actor.marks),
         "kind": wait.kind,
         "inferred from": actor.exact_wait.kind if actor.is_refined else "",
+        "inferred by": ", ".join(actor.inferred_by),
         "basis": basis,
         "relation": wait.relation if wait.relation != "direct" else "",
         "blocked by": listed(map(repr, wait.blocked_by), 8),

@@ -21,6 +21,7 @@ def build_scene(snapshot: Snapshot, libraries: Libraries) -> Scene:
         changes = {actor: wait for actor, wait in answers if wait}
         for actor, wait in changes.items():
             wait.loop_thread, actor.wait = actor.wait.loop_thread, wait
+            actor.inferred_by.append(f"{infer.__module__.rpartition('.')[2]}.{infer.__name__}")
         _add_suppliers(scene, list(changes))
     return scene
 

@@ -201,10 +201,9 @@ class Asyncio(Library):
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         """The loop closes its executor in a thread of its own, and awaits that thread's end."""
-        is_closing = actor.task and actor.waits_in(_EVENTS, "shutdown_default_executor")
-        return (
-            join_wait(scene.running(actor.process, _EVENTS, "_do_shutdown")) if is_closing else None
-        )
+        if not actor.task or not actor.waits_in(_EVENTS, "shutdown_default_executor"):
+            return None
+        return join_wait(scene.running(actor.process, _EVENTS, "_do_shutdown"))
 
     def fix(self, actor: Actor, kind: Kind) -> str:
         if kind == "self-deadlock" and actor.task and actor.exact_wait.kind == "lock":

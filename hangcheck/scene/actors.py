@@ -77,6 +77,8 @@ class Actor:
         """The wait as memory and the kernel show it. A proof rests on nothing else."""
         self.wait = self.exact_wait
         """What the exact wait is inferred to stand for, or else the exact wait itself."""
+        self.inferred_by: list[str] = []
+        """The rules that have led from the one to the other."""
 
     def __repr__(self) -> str:
         return f"<{self.label}>"
@@ -134,7 +136,7 @@ class Actor:
 
     @property
     def is_refined(self) -> bool:
-        return self.wait is not self.exact_wait
+        return bool(self.inferred_by)
 
     # Names
 
