@@ -50,6 +50,8 @@ def _has_no_holder(stuck: StuckSet, actor: Actor) -> bool:
     wait, key = actor.wait, actor.wait.resource.key
     if wait.kind not in ("lock", "semaphore") or named_edges(actor) or is_free(actor, key):
         return False
+    if not actor.user_frame and actor.has_time_limit:
+        return False  # A library's spare thread rests for a while on a lock that is its signal.
     # With no release() anywhere, a semaphore is a signal that never comes, and not a leak.
     if wait.kind == "semaphore" and not (key and sites_on(stuck.scene, wait)):
         return False

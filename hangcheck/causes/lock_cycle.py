@@ -46,7 +46,7 @@ def _is_deadlock(stuck: StuckSet, ring: list[Actor]) -> bool:
     is_sure = all(actor.wait.blocked_by for actor in ring)
     if "reply" in kinds and not is_sure:
         return False  # A client that merely knows of a resource is not the one to provide it.
-    if kinds.intersection(LOCKS):
+    if kinds.intersection(LOCKS) or all(actor.wait.relation == "holder" for actor in ring):
         return True
     if is_sure:
         return not kinds & {"read", "write"}

@@ -4,11 +4,22 @@ from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.waits import Wait
 
+_STARVED = 1.0
+"""The seconds without a turn from which a thread that wants the GIL is starved of it."""
+
 
 def gil_wait(scene: Scene, actor: Actor) -> Wait:
     """Whoever has the GIL at this moment is awaited only if it keeps it."""
     keepers = [other for other in _keepers(scene, actor.process.pid) if other is not actor]
+    if not keepers and actor.activity and actor.activity.quiet >= _STARVED:
+        # Python itself never blocks with the GIL, so native code has, however often it wakes.
+        keepers = list(filter(_blocks_with_gil, scene.peers(actor)))
     return Wait("gil", "waits for the GIL", blocked_by=keepers, basis="memory")
+
+
+def _blocks_with_gil(actor: Actor) -> bool:
+    thread = actor.thread
+    return bool(thread and thread.has_gil and thread.syscall and thread.syscall.call != "futex")
 
 
 @per_scene

@@ -5,6 +5,7 @@ leads on from here" shows that no one will end a wait only if the wait is unders
 """
 
 import re
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from hangcheck.scene.actors import Actor
@@ -56,7 +57,16 @@ def _stands_for_more(scene: Scene, actor: Actor) -> bool:
     is_supply_call = _SUPPLY_CALL.match(actor.library_frames[-1].name)
     if not actor.user_frame or not (is_plain or is_supply_call):
         return True
-    return _has_busy_thread(scene, actor.process.pid, actor.called_package)
+    name, pid = actor.called_package, actor.process.pid
+    # Any callback may complete a future, so the library's other callers may be what it waits for.
+    has_other_futures = wait.kind == "future" and len(_awaited_futures(scene, pid, name)) > 1
+    return has_other_futures or _has_busy_thread(scene, pid, name)
+
+
+@per_scene
+def _awaited_futures(scene: Scene, pid: int, name: str) -> set[Hashable]:
+    callers = (a for a in scene.by_process[pid] if a.user_frame and a.called_package == name)
+    return {actor.wait.resource.identity for actor in callers if actor.wait.kind == "future"}
 
 
 @per_scene

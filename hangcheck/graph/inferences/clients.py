@@ -16,7 +16,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
         return None
     if wait.awaited or wait.missing or wait.is_idle or wait.resource.is_shared:
         return None
-    readers = _readers(scene, actor.process.pid, package(caller))
+    readers = socket_readers(scene, actor.process.pid, package(caller))
     if answered_inside := [reader for reader in readers if reader.wait.kind == "reply"]:
         return replace(wait, possible_wakers=answered_inside)
     if readers:
@@ -46,7 +46,7 @@ def _reads_connection(actor: Actor) -> bool:
 
 
 @per_scene
-def _readers(scene: Scene, pid: int, name: str) -> list[Actor]:
+def socket_readers(scene: Scene, pid: int, name: str) -> list[Actor]:
     """The threads and tasks of this package that wait on a connection."""
     actors = (a for a in scene.by_process[pid] if not a.user_frame and name in a.packages)
     return list(filter(_reads_connection, actors))

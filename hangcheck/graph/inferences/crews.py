@@ -11,33 +11,37 @@ from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 
+from hangcheck.graph.inferences.clients import socket_readers
 from hangcheck.scene.actors import Actor, package
 from hangcheck.scene.index import Scene, per_scene
-from hangcheck.scene.waits import OPEN, Wait
+from hangcheck.scene.waits import OPEN, Relation, Wait
 
 
 def infer(scene: Scene, actor: Actor) -> Wait | None:
-    if not (name := _reentered_package(actor)):
+    if not (name := _reentered_package(scene, actor)):
         return None
     pid, entry = actor.process.pid, _entry(actor)
     crew = _crews(scene, pid)[entry] if actor.thread else [actor]
-    if not _is_pool(actor, len(crew)):
-        return crew_wait(actor, name, [actor], is_pool=False)
-    return crew_wait(actor, name, crew, is_pool=True) if _all_reenter(scene, pid, entry) else None
+    blocked = _blocked_members(scene, pid, entry) if actor.thread else [actor]
+    if _is_pool(actor, len(crew)):
+        return crew_wait(actor, name, crew, "slot") if len(blocked) == len(crew) else None
+    if len(blocked) > 1:  # Each serves an object of its own, so they have called one another.
+        return crew_wait(actor, name, [each for each in blocked if each is not actor], "holder")
+    return crew_wait(actor, name, [actor], "dispatcher")
 
 
-def crew_wait(actor: Actor, name: str, crew: list[Actor], is_pool: bool) -> Wait:
+def crew_wait(actor: Actor, name: str, crew: list[Actor], relation: Relation) -> Wait:
     """The actor's wait inside a package, with edges to the crew that would have to end it."""
     return replace(
         actor.wait,
         resource=replace(actor.wait.resource, owner=name),
         possible_wakers=crew,
-        relation="slot" if is_pool else "dispatcher",
+        relation=relation,
         notes=[f"{name} has called this code, which waits for {name} again."],
     )
 
 
-def _reentered_package(actor: Actor) -> str:
+def _reentered_package(scene: Scene, actor: Actor) -> str:
     """The package that has called an actor and in which the actor now waits; empty if none."""
     wait = actor.wait
     is_open = wait.kind in OPEN and wait.kind != "stock"
@@ -47,8 +51,10 @@ def _reentered_package(actor: Actor) -> str:
         return ""  # A known pool's worker is one of many, and its library draws the edges.
     machinery = actor.libraries.machinery
     callers = [f for f in actor.outer_frames if f.module and package(f) not in machinery]
-    if actor.task or actor.is_main:
-        # Any framework calls its user's code. Only its loop over messages keeps others waiting.
+    is_networked = socket_readers(scene, actor.process.pid, actor.called_package)
+    if actor.task or actor.is_main or is_networked:
+        # Any framework calls its user's code, and a server may give each client a thread. Only a
+        # loop over messages keeps others waiting.
         callers = [frame for frame in callers if frame.dispatches]
     called = set(map(package, actor.library_frames))
     # A future's done-callback runs on the library's thread, and may wait on a plain future.
@@ -71,8 +77,8 @@ def _crews(scene: Scene, pid: int) -> dict[Hashable, list[Actor]]:
 
 
 @per_scene
-def _all_reenter(scene: Scene, pid: int, entry: Hashable) -> bool:
-    return all(map(_reentered_package, _crews(scene, pid)[entry]))
+def _blocked_members(scene: Scene, pid: int, entry: Hashable) -> list[Actor]:
+    return [member for member in _crews(scene, pid)[entry] if _reentered_package(scene, member)]
 
 
 def _is_pool(actor: Actor, size: int) -> bool:

@@ -16,7 +16,21 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     if wait.blocked_by or wait.is_idle or wait.relation != "direct":
         return None
     found = _runners(scene, actor) or ([] if wait.possible_wakers else _blocked_loops(scene, actor))
-    return replace(wait, blocked_by=found, possible_wakers=[], basis="memory") if found else None
+    if found:
+        return replace(wait, blocked_by=found, possible_wakers=[], basis="memory")
+    tasks = [] if wait.possible_wakers else _tasks_beside(scene, actor)
+    return replace(wait, possible_wakers=tasks, basis="memory") if tasks else None
+
+
+def _tasks_beside(scene: Scene, actor: Actor) -> list[Actor]:
+    """A library starts a task, and has a callback pass its result on to a future of its own."""
+    key = actor.wait.resource.key
+    futures = [key, *actor.obj(key).links.get("tied", ())] if actor.called_package else []
+    referrers = (pair for each in futures for pair in scene.referrers(actor.process, each))
+    frames = [frame for _, frame in referrers if package(frame) == actor.called_package]
+    keys = dict.fromkeys(referred_to(frames[:_MOST_REFERRERS]))
+    tasks = (task for each in keys for task in scene.find(actor.process, "task", each))
+    return [task for task in tasks if task is not actor]
 
 
 def _runners(scene: Scene, actor: Actor) -> list[Actor]:

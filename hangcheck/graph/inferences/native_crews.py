@@ -22,7 +22,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     name = _awaited_package(actor)
     for crew in _crews(scene, actor.process.pid) if name else ():
         if actor in _waiters_behind(scene, crew, name):
-            return crew_wait(actor, name, list(crew), is_pool=crew != (actor,))
+            return crew_wait(actor, name, list(crew), "dispatcher" if crew == (actor,) else "slot")
     return None
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from hangcheck.graph.text.reentry import find_interrupter
 from hangcheck.model import paths
 from hangcheck.model.snapshot import Frame
-from hangcheck.scene.actors import Actor, referred_to
+from hangcheck.scene.actors import Actor, package, referred_to
 from hangcheck.scene.index import Scene
 from hangcheck.scene.usage import SUPPLIES, sites_in, targets_in
 from hangcheck.scene.waits import OPEN, Relation, Wait
@@ -58,11 +58,12 @@ def _own_queue(scene: Scene, actor: Actor) -> Wait | None:
 
 def _own_dispatcher(scene: Scene, actor: Actor) -> Wait | None:
     """A thread of the program's own serves requests, and one of its handlers has made a request."""
-    frames = [] if actor.is_main or actor.task else actor.user_frames
-    if actor.wait.kind not in ("event", "future", "condition", "get", "drain"):
+    wait, frames = actor.wait, actor.user_frames
+    if actor.task or wait.kind not in ("event", "future", "condition", "get", "drain"):
         return None
     for depth, outer in enumerate(frames[1:], 1):
-        if _is_posted_to(scene, outer, frames[:depth]) or _would_answer(scene, outer, actor.wait):
+        is_its_own = _is_posted_to(scene, outer, frames[:depth]) or _sets_it(scene, outer, wait)
+        if (is_its_own and not actor.is_main) or _answers_each(scene, actor, outer):
             place = paths.at(outer.file, outer.line)
             note = f"The same thread serves requests in {outer.name}(), at {place}."
             return _on_itself(actor, "dispatcher", note)
@@ -80,11 +81,20 @@ def _is_posted_to(scene: Scene, outer: Frame, inner: list[Frame]) -> bool:
     return not posted.isdisjoint(targets_in(scene, outer, ("get",)))
 
 
-def _would_answer(scene: Scene, outer: Frame, wait: Wait) -> bool:
-    """Whether the outer frame ends this very wait, or loops over requests and ends such waits."""
-    if wait.kind != "get" and wait.resource.key in targets_in(scene, outer, SUPPLIES[wait.kind]):
-        return True
-    answers = (site for site in sites_in(scene, outer) if site.method in SUPPLIES[wait.kind])
-    # A target that is unbound now, or was used further up, is another object for each request.
-    is_per_request = any(s.target not in outer.refs or s.line < outer.line for s in answers)
-    return bool(outer.loop) and wait.kind in ("event", "future") and is_per_request
+def _sets_it(scene: Scene, outer: Frame, wait: Wait) -> bool:
+    setters = targets_in(scene, outer, SUPPLIES[wait.kind])
+    return wait.kind != "get" and wait.resource.key in setters
+
+
+def _answers_each(scene: Scene, actor: Actor, outer: Frame) -> bool:
+    """Whether the outer frame runs for each message, and ends such waits as this one."""
+    if actor.wait.kind not in ("event", "future"):
+        return False
+    callers = {package(frame) for frame in actor.frames[actor.frames.index(outer) + 1 :][:1]}
+    # A job or a test is called by a library too, but no other has to wait for it.
+    has_own_turn = actor.is_at_a_job or "testing" in actor.marks
+    is_handler = not has_own_turn and callers - scene.libraries.machinery - {""}
+    answers = (site for site in sites_in(scene, outer) if site.method in SUPPLIES[actor.wait.kind])
+    # A target that is unbound now, or was used further up, is another object for each message.
+    is_per_message = any(s.target not in outer.refs or s.line < outer.line for s in answers)
+    return is_per_message and bool(is_handler or (outer.loop and not actor.is_main))

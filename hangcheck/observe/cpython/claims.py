@@ -57,6 +57,7 @@ class Claims:
         self._interpreter, self._objects = program.interpreter, program.objects
         self._referents = program.referents
         self._shapes, self._scope_of, self._values_in = shapes, scope_of, values_in
+        self._asking_packages: set[str] = set()
         self._neighbours: dict[int, set[int]] = {}
 
     def fill(self, stacks: list[list[Call]]) -> None:
@@ -65,6 +66,8 @@ class Claims:
         for stack in stacks:
             with contextlib.suppress(Unreadable):
                 wanted.update(self._note_wanted(stack[:_DEEPEST_CALL]))
+        askers = (frame for stack in stacks for _, frame in stack if frame.wants)
+        self._asking_packages = {frame.module.partition(".")[0] for frame in askers}
         for raw, frame in (call for stack in stacks for call in _outside_acquiring_call(stack)):
             # The user's claims are kept even with no waiter here: another process may have one.
             if frame.user or (wanted and not is_standard(frame.module)):
@@ -120,7 +123,9 @@ class Claims:
         return 0
 
     def _claims(self, raw: RawFrame, frame: Frame, wanted: set[int]) -> Iterator[Claim]:
-        scope = self._scope_of(frame) if frame.user else None
+        # A library's source is parsed only if that library is itself asking for a lock.
+        is_read = frame.user or frame.module.partition(".")[0] in self._asking_packages
+        scope = self._scope_of(frame) if is_read else None
         lines = [line for line, _ in scope.entered(frame.line)] if scope else []
         taken = [
             (manager, lines[index] if index < len(lines) else 0)
