@@ -14,7 +14,7 @@ _RUN_MODULE = (
 
 
 def put_users_last() -> None:
-    """Their folders stay on the path, since hangcheck itself may be installed in one."""
+    """The user's folders stay on the path, since hangcheck itself may be installed in one."""
     entries = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), *sys.path[:1]]
     try:
         users = set(map(os.path.abspath, entries))

@@ -9,7 +9,7 @@ import signal
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 HOME, MODULE = "_signal", "_hangcheck_agent"
-"""It is kept as an attribute of a built-in module, and not in `sys.modules`."""
+"""The agent is kept as an attribute of a built-in module, and not in `sys.modules`."""
 CHILDREN = "_hangcheck_children"
 VARIABLE = "HANGCHECK_AGENT"
 PROBE, PROBE_VARIABLE = "_hangcheck_probe", "HANGCHECK_PROBE"

@@ -28,7 +28,7 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
 
 
 def _ring_through_callback(actor: Actor) -> list[Actor] | None:
-    """Those whom a callback waits for, if they in turn wait for its thread."""
+    """The actors whom a callback waits for, if they in turn wait for its thread."""
     wait = actor.wait
     if "in callback" not in actor.marks or "exiting" in actor.marks or wait.is_idle:
         return None

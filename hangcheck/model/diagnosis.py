@@ -84,7 +84,7 @@ class Diagnosis:
     doubts: list[str] = field(default_factory=list)
     """What could still wake the program, or could not be checked: why this is no proof."""
     idle: bool = False
-    """It looks like a server, a prompt or a plain sleep, which are meant to wait."""
+    """The program looks like a server, a prompt or a plain sleep, which are meant to wait."""
     ranks: list[int] = field(default_factory=list)
     """The culprit ranks of a job."""
     groups: list[RankGroup] = field(default_factory=list)

@@ -23,9 +23,9 @@ class RankState:
     plural: str = ""
     """As said of several: "wait in all_reduce"."""
     paired: bool = False
-    """Its call ends only when a peer makes the opposite one, as a send needs a receive."""
+    """The rank's call ends only when a peer makes the opposite one, as a send needs a receive."""
     fix: str = ""
-    """Its library's cure, should the others never join it."""
+    """The library's cure, should the others never join it."""
 
 
 @dataclass(slots=True)

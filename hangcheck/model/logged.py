@@ -6,13 +6,13 @@ from dataclasses import dataclass
 @dataclass(slots=True)
 class Logged:
     timed: bool = False
-    """Its wait has a time limit."""
+    """The wait has a time limit."""
     active: bool | None = None
     """Whether it was on a CPU; null where the tool does not say."""
     among_all: bool = False
     """The tool lists every thread of its process."""
     exiting: bool = False
-    """It was interrupted in an exit handler."""
+    """The thread was interrupted in an exit handler."""
     builtin: str = ""
     """The built-in that its innermost frame has called, as in `_thread.lock.acquire`."""
     collective: str = ""

@@ -29,7 +29,7 @@ class Hold:
     line: int = 0
     bare: bool = False
     lent: bool = False
-    """It is kept by a paused generator or an exit stack, which another actor could close."""
+    """The lock is kept by a paused generator or an exit stack, which another actor could close."""
 
 
 @dataclass(slots=True)
@@ -54,11 +54,11 @@ class Loop:
 
     line: int
     clocked: bool = False
-    """Its way out depends on the clock."""
+    """The loop's way out depends on the clock."""
     endless: bool = False
-    """It has no way out at all."""
+    """The loop has no way out at all."""
     paced: bool = False
-    """It pauses on a timer each time round, or a loop around it does."""
+    """The loop pauses on a timer each time round, or a loop around it does."""
     objects: list[int] = field(default_factory=list)
     """The containers and instances that its ways out read."""
     variables: list[str] = field(default_factory=list)
@@ -89,13 +89,13 @@ class Frame:
     handles: str = ""
     """The signal whose handler this code is."""
     awaits_interrupt: bool = False
-    """Its line is inside a block that catches what Ctrl-C raises."""
+    """The line is inside a block that catches what Ctrl-C raises."""
     statement: str = ""
     """The SQL that it runs, up to the first value."""
     claims: list[Claim] = field(default_factory=list)
     wants: Claim | None = None
     dispatches: bool = False
-    """It is a library's loop over events or messages, and has called the user's code for one."""
+    """The frame is a library's loop over events or messages, and is handling one just now."""
 
     @property
     def name(self) -> str:
@@ -139,7 +139,7 @@ class Activity:
     """The share of that time for which it ran or was ready to."""
     ran: bool = True
     moved: bool = False
-    """It went to other code, or changed or moved data."""
+    """The actor went to other code, or changed or moved data."""
     quiet: float = 0.0
     """Seconds since it was last seen to move."""
     pace: float = 0.0
@@ -147,9 +147,9 @@ class Activity:
     wakeups: int = 0
     """How often it has gone back to waiting since then."""
     looping: bool = False
-    """It was seen to repeat the same instructions, and all its data could be compared."""
+    """The thread was seen to repeat the same instructions, and all its data could be compared."""
     pinned: bool = False
-    """It stayed on one bytecode instruction: a single native call."""
+    """The thread stayed on one bytecode instruction: a single native call."""
     load: float = 0.0
     """The share of a core that it has used over its whole life."""
 
@@ -172,7 +172,7 @@ class Reach:
     methods: list[str] = field(default_factory=list)
     """Of the methods that end waits, those that the user's code in it names."""
     unlisted: bool = False
-    """Its objects are too many to list for each of its crew, so it counts as having them all."""
+    """The objects are too many to list for each of a crew, so each counts as having them all."""
     lent: list[int] = field(default_factory=list)
     """The locks that a library in it could release, though another's `with` block holds them."""
 
@@ -202,15 +202,15 @@ class Thread:
     started: Frame | None = None
     born: float = 0.0
     reported: bool = False
-    """It was already stuck in an earlier test's hang, and explains no later one."""
+    """The thread was already stuck in an earlier test's hang, and explains no later one."""
     still: bool = False
-    """It did not run at all from before the first thread was read until after the last."""
+    """The thread did not run at all from before the first thread was read until after the last."""
     activity: Activity | None = None
     reach: Reach | None = None
     """Null where it was not looked for."""
     logged: Logged | None = None
     excused: bool = False
-    """It only keeps the time limit of the test that is watched."""
+    """The thread only keeps the time limit of the test that is watched."""
     awaits_temporary: bool = False
     """Nothing else has the object that it awaits, as in `threading.Event().wait()`."""
 
@@ -226,7 +226,7 @@ class Task:
     frames: list[Frame] = field(default_factory=list)
     activity: Activity | None = None
     still: bool = False
-    """It awaited the same unfinished future before and after the reach of others was read."""
+    """The task awaited the same unfinished future before and after the reach of others was read."""
     reach: Reach | None = None
     runtime: str = ""
     """The library that runs it; empty for asyncio."""
@@ -275,7 +275,7 @@ class Descriptor:
     ends: list[str] = field(default_factory=list)
     """What it is open on, and what its peer is."""
     accepted: bool = False
-    """It is a connection that a client made to this machine's listener."""
+    """The socket is a connection that a client made to this machine's listener."""
     received: int = 0
     """Bytes that have come in on a TCP connection."""
     as_before: bool = False
@@ -326,7 +326,7 @@ class Death:
     names: list[str] = field(default_factory=list)
     """The global and closure variables that its code names."""
     command: bool = False
-    """It was a command run through subprocess, and not a worker."""
+    """The process was a command run through subprocess, and not a worker."""
     signal: str = ""
     """The signal that killed it."""
     earlier: list[Raised] = field(default_factory=list)
@@ -345,7 +345,7 @@ class Site:
     scope: str = ""
     """The function or `<module>` whose variable the target is; empty for an attribute."""
     is_uncalled: bool = False
-    """It lies in a function that none of the files with frames names, such as a spare `stop`."""
+    """None of the files with frames names the site's function, as with a spare `stop`."""
 
 
 @dataclass(slots=True)
@@ -375,7 +375,7 @@ class Process:
     posix_timers: int = 0
     devices: list[str] = field(default_factory=list)
     async_io: bool = False
-    """It has an io_uring or Linux AIO ring, whose requests finish with no thread waiting."""
+    """The process has an io_uring or AIO ring, whose requests finish with no thread waiting."""
     libraries: list[str] = field(default_factory=list)
     """Native runtimes that it has loaded."""
     fork: Fork | None = None
@@ -388,23 +388,23 @@ class Process:
     stray_release: bool | None = None
     """Whether the user's code could release a lock that it has not taken; null when unknown."""
     exposed: bool = False
-    """It has a Unix socket over which a descriptor may have gone to where none can be seen."""
+    """A descriptor may have left over one of the process's Unix sockets, to a place unseen."""
     newcomers: Reach | None = None
     """The reach of threads and tasks that began after the others were listed."""
     has_unread_threads: bool = False
     """At the end of the look it had threads that are not listed, or may have had."""
     has_unread_tasks: bool = False
-    """It has more tasks or greenlets than are read."""
+    """The process has more tasks or greenlets than are read."""
     always_alone: bool = False
-    """It is known never to have started a thread or forked."""
+    """The process is known never to have started a thread or forked."""
     ran_unseen: bool = False
-    """It has used the CPU since the last look, though none of the threads listed has."""
+    """The process has used the CPU since the last look, though none of the threads listed has."""
     opaque: bool = False
-    """It is a Python whose memory is not laid out as this release expects."""
+    """The process is a Python whose memory is not laid out as this release expects."""
     locked: dict[int, str] = field(default_factory=dict)
     """The descriptors through which it has a file locked, with that file's path."""
     locked_out: dict[int, str] = field(default_factory=dict)
-    """Its other descriptors on files that the tree has locked."""
+    """The process's other descriptors on files that the tree has locked."""
 
     @property
     def threads_and_tasks(self) -> list[Thread | Task]:
@@ -422,7 +422,7 @@ class System:
     start_method: str = ""
     packages: dict[str, str] = field(default_factory=dict)
     imported: list[str] = field(default_factory=list)
-    """Those of the packages that the program has imported."""
+    """The installed packages that the program has imported."""
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -450,5 +450,5 @@ class Snapshot:
 
     @property
     def is_one_moment(self) -> bool:
-        """It says nothing of who runs and who has stood still."""
+        """The snapshot says nothing of who runs and who has stood still."""
         return self.origin in ("dump", "core")

@@ -24,7 +24,7 @@ class _Record:
     """When it was last seen to move."""
     counters: Counters = field(default_factory=Counters)
     turns: int = 0
-    """Its turns on a CPU at `since`."""
+    """The thread's turns on a CPU at `since`."""
     reading: Reading | None = None
     """The last reading taken at rest, since a poller is now and then caught between sleeps."""
     resting: bool = False

@@ -92,7 +92,7 @@ class Inspector(ABC):
         return {}
 
     def native_stacks(self, process: Process) -> dict[int, list[str]]:
-        """Those that can be had without a stop, by thread id."""
+        """The native stacks that can be had without a stop, by thread id."""
         return {}
 
     def modules(self, pid: int) -> dict[str, str]:
@@ -111,7 +111,7 @@ class Inspector(ABC):
         return
 
     def outward_streams(self, pid: int) -> list[str]:
-        """Those of stdout and stderr that leave the tree. Output within it could wake someone."""
+        """Which of stdout and stderr leave the tree. Output inside it could wake someone."""
         return ["stdout", "stderr"]
 
     def signal_thread(self, pid: int, thread: Thread, number: int) -> None:

@@ -28,7 +28,7 @@ class Entries:
     deaths: list[Death] = field(default_factory=list)
     answer: dict[str, Any] = field(default_factory=dict)
     secrets: set[str] = field(default_factory=set)
-    """Those that the text of an exception repeats."""
+    """The secrets that the text of an exception repeats."""
 
 
 class Journal:

@@ -42,7 +42,7 @@ def is_named(module: str, names: Iterable[str]) -> bool:
 
 
 def own_modules(site: str, names: Iterable[str]) -> set[str]:
-    """Those in a site-packages folder. A library that is understood stays one, however built."""
+    """The user's modules in a site-packages folder. A described library is never one of them."""
     projects, found = set(map(_project, names)), set()
     with contextlib.suppress(OSError, ValueError):
         for name in (name for name in os.listdir(site) if name.endswith(".dist-info")):

@@ -39,7 +39,7 @@ def new_tree(root: int = 0) -> Tree:
 
 
 def new_inspector(tree: Tree) -> "Inspector":
-    """It is costly to import, and a program that keeps computing never needs one."""
+    """The inspector is costly to import, and a program that keeps computing never needs one."""
     if is_linux():
         from hangcheck.observe.linux.inspector import LinuxInspector
 

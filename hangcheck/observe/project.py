@@ -22,7 +22,7 @@ _MAINS = ("__main__", "__mp_main__")
 
 
 def _git(folder: str, *words: str) -> str | None:
-    """It takes no lock, and runs no program that the repository's settings name."""
+    """The git command takes no lock, and runs no program that the repository's settings name."""
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *words]
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         return subprocess.run(
@@ -39,7 +39,7 @@ def _repository(folder: str) -> str:
 
 
 def _ignored(folder: str, names: list[str], project: str) -> set[str]:
-    """Those of a folder's entries that git ignores. All of them, if git does not say.
+    """The entries of a folder that git ignores; all of them if git does not say.
 
     `project` is the root of the script's repository, which may ignore a whole clone inside it.
     """

@@ -125,7 +125,7 @@ def _follow_as_completed(module: Any) -> None:
 
 
 def _follow_condition(_: Any, args: Any, __: Any) -> None:
-    """Its waiter may find the news already there, and never call `wait`."""
+    """A condition's waiter may find the news already there, and never call `wait`."""
     if issubclass(type(args[0]._lock), locks.Lock) and type(args[0]) is _Plain:
         args[0].__class__ = Condition
 

@@ -22,7 +22,7 @@ def safely(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class _Finder:
-    """It finds nothing itself, and follows the loader that the others find."""
+    """This finder finds nothing itself, and follows the loader that the others find."""
 
     @classmethod
     def find_spec(cls, name: str, path: Any = None, target: Any = None) -> Any:

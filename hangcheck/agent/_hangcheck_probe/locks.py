@@ -31,7 +31,7 @@ def _is_wanted(maker: Any) -> bool:
 
 
 def _methods(real: Any, tag: Tag, no_limit: Any) -> dict[str, Any]:
-    """They are bound to the real lock, so that a `with` block is seen to hold that."""
+    """The methods are bound to the real lock, so that a `with` block is seen to hold that."""
     take, give, here = real.acquire, real.release, thread
 
     def __enter__(_: Any) -> Any:

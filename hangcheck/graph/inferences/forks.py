@@ -38,7 +38,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
 
 
 def _parents_threads(scene: Scene, process: Process) -> list[Actor]:
-    """Those of the parent's threads that are old enough to have been there at the fork."""
+    """The parent's threads that are old enough to have been there at the fork."""
     actors = scene.by_process.get(process.ppid, ())
     return [actor for actor in actors if actor.thread and actor.thread.born <= process.started]
 

@@ -62,7 +62,7 @@ def _crews(scene: Scene, pid: int) -> list[tuple[Actor, ...]]:
 
 @per_scene
 def _waiters_behind(scene: Scene, crew: tuple[Actor, ...], name: str) -> set[Actor]:
-    """Those whom a crew needs and who wait in a package; none unless the whole crew is held up."""
+    """The actors that a crew needs and that wait in a package, if the whole crew is held up."""
     found = set[Actor]()
     for member in crew:
         waiters = {

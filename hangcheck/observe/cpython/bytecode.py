@@ -28,7 +28,7 @@ class Use(NamedTuple):
     stores: bool = False
     """The last step is assigned or deleted."""
     literal: bool = False
-    """It is called with an expression and then a constant, as in `getattr(job, "name")`."""
+    """The callee is called with an expression and then a constant, as in `getattr(job, "name")`."""
 
 
 @dataclass(slots=True)
@@ -65,7 +65,7 @@ def _opcodes(minor: int) -> list[tuple[str, int]]:
 
 
 def instructions(objects: Objects, code: Code) -> Iterator[Instruction]:
-    """Those that do two things come as two."""
+    """Instructions that do two things come as two."""
     layout, memory = objects.layout, objects.memory
     start, flags = code.address + layout.header, dict(layout.flag_bits)
     if layout.co_bytecode:

@@ -135,7 +135,7 @@ class Catches:
         return value
 
     def _is_one(self, value: int, wanted: tuple[str, ...]) -> bool:
-        """It is one of these classes, or a tuple that has one."""
+        """Whether the value is one of these classes, or a tuple that has one."""
         bases = self._objects.type_of(value).bases if value else ()
         if "tuple" in bases:
             return any(self._is_one(item, wanted) for item in self._objects.items(value, 50) or ())

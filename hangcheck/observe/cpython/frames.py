@@ -42,7 +42,7 @@ class Reading:
     is_whole: bool = False
     """All the work of the thread's loop is in tasks, which have readings of their own."""
     polls: bool = False
-    """It is inside a library's function that waits by trying again."""
+    """The frame is inside a library's function that waits by trying again."""
 
 
 def position(raws: list[RawFrame]) -> int:
@@ -386,7 +386,7 @@ class Frames:
         return list(itertools.takewhile(operator.itemgetter(0), modules))
 
     def _retries(self, raw: RawFrame) -> bool:
-        """It is in a loop that sleeps each time round, as any library's polled lock is."""
+        """Whether the frame is in a loop that sleeps each time round, as a polled lock's does."""
         scope = self._scope(self._place(raw.code, raw.line))
         loop = scope and scope.loop_at(raw.line)
         is_machinery = self._files.module(raw.code.file).partition(".")[0] in self._known.machinery

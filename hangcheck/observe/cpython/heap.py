@@ -88,7 +88,7 @@ class ProcessHeap:
         return b""
 
     def instances(self, kind: int) -> list[int] | None:
-        """Those of a class with garbage collection and of its subclasses, wherever they lie.
+        """The instances of a class with garbage collection, and those of its subclasses.
 
         None if the heap is too large to search.
         """

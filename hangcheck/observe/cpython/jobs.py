@@ -27,7 +27,7 @@ class Walked(NamedTuple):
     """What its frames had then."""
     walk: Walk
     clock: int | None
-    """Its CPU time then, if it takes jobs."""
+    """The thread's CPU time then, if it takes jobs."""
 
 
 class Jobs:
@@ -62,7 +62,7 @@ class Jobs:
         ]
 
     def clock(self, party: Party) -> int | None:
-        """Its CPU time, if it is a thread that takes jobs."""
+        """The thread's CPU time, if it is a thread that takes jobs."""
         if isinstance(party, Thread) and self._takes_jobs(party):
             return self._clock(party.tid)
         return None
@@ -79,7 +79,7 @@ class Jobs:
         return found
 
     def _takes_jobs(self, thread: Thread) -> bool:
-        """It is a library's worker on a queue, or has been caught with new work already."""
+        """Whether the thread is a library's worker on a queue, or was seen with new work."""
         objects, shape = self._process.objects, self._program.known.shape
         for frame in reversed(thread.frames):
             if any(shape(objects[key].type).queue for key in frame.refs.values() if key in objects):

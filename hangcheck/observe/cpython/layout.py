@@ -61,7 +61,7 @@ class Layout:
 
     # PyCodeObject
     co_variables: tuple[int, ...] = (48, 64, 56)
-    """Its locals, cells and free variables."""
+    """The code object's locals, cells and free variables."""
     co_constants: int = 32
     """The names follow. Unless the bytecode is inline, it comes just before."""
     co_filename: int = 80

@@ -31,7 +31,7 @@ class Type:
     python: bool
     """A class statement made it."""
     bases: tuple[str, ...] = ()
-    """Its own dotted name, and those of the types that it inherits from."""
+    """The type's own dotted name, and those of the types that it inherits from."""
     native_size: int = 0
     """The size of the part of an instance that is a native type's."""
     slots: dict[str, int] = field(default_factory=dict)

@@ -168,7 +168,7 @@ class Surveyor:
         return task.frames if task else []
 
     def _walk(self, crew: list[Party]) -> Reach:
-        """It adds to the reach of each."""
+        """The walk adds to the reach of each."""
         clocks = {id(party): self._jobs.clock(party) for party in crew}
         self._objects.forget()
         walk, work = Walk(self._program, self._budget), {}
@@ -280,7 +280,7 @@ class Surveyor:
         )
 
     def _handlers(self, walk: Walk) -> None:
-        """They run on the main thread, at any moment."""
+        """Signal handlers run on the main thread, at any moment."""
         own, table = self._process.handlers or {}, handlers.set_from_python(self._interpreter)
         if table is None or handlers.NATIVE in own.values():
             return walk.give_up("it has a signal handler that cannot be looked into")

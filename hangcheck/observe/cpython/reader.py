@@ -184,7 +184,7 @@ class Reader:
         self._process.tasks.sort(key=lambda task: (len(task.name), task.name))
 
     def _read_other_tasks(self, _: list[Thread]) -> None:
-        """Those of the libraries that have a scheduler of their own."""
+        """Read the tasks of the libraries that have a scheduler of their own."""
         schedulers, names = Schedulers(self._program, self._shapes), Counter[str]()
         for run in schedulers.runs(self._process.threads, self._stack):
             if run.is_idle and (reading := self.readings.get(run.tid)):
@@ -302,7 +302,7 @@ class Reader:
         return {}
 
     def secrets(self) -> set[str]:
-        """Those that the text of an exception, the output or a child's arguments may repeat."""
+        """The secrets that an exception's text, the output or a child's arguments may repeat."""
         return secrets.in_frames(self._program, self._seen)
 
     def environment(self) -> dict[str, str] | None:

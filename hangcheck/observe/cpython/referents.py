@@ -15,7 +15,7 @@ LEAVES = {
     "NotImplementedType", "code", "frame", "traceback", "object", "re.Pattern", "method_descriptor",
     "wrapper_descriptor", "getset_descriptor", "member_descriptor", "classmethod_descriptor",
 }  # fmt: skip
-"""They lead nowhere. A frame object does, but only code that looks things up can follow it."""
+"""These types lead nowhere. A frame object does, but only for code that looks things up."""
 
 _WEAK = (
     "weakref", "weakproxy", "weakcallableproxy",
@@ -32,7 +32,7 @@ class Function(NamedTuple):
     globals: int
     closure: dict[str, int]
     extras: list[int]
-    """Its defaults and its attributes."""
+    """The function's defaults and its attributes."""
 
 
 class Referents:
@@ -77,7 +77,7 @@ class Referents:
         return self._layout.free_threaded or (count != 0 and count >> 20 != address >> 20)
 
     def carries_work(self, address: int, is_users: bool = False) -> bool:
-        """It is a callable or an instance, or was one when it was freed.
+        """Whether the object is a callable or an instance, or was one when it was freed.
 
         Where the user's code has it, a job may just as well be a dict or a tuple.
         """

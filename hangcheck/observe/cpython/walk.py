@@ -44,7 +44,7 @@ class Walk:
         self.reached: set[int] = set()
         """The objects handed on."""
         self.changed: set[int] = set()
-        """Those only assigned an attribute, and the user's strings and numbers."""
+        """The objects that were only assigned an attribute, and the user's strings and numbers."""
         self.released: set[int] = set()
         self.ready_releases: set[int] = set()
         """The locks whose `release` is kept somewhere, as a timer keeps what it will call."""
@@ -53,7 +53,7 @@ class Walk:
         self.collections: set[int] = set()
         """The lists, dicts and the like that the user's code names, in which it may keep jobs."""
         self.shaped: list[int] = []
-        """Those reached whose type a library has described."""
+        """The objects reached whose type a library has described."""
         self._numbers: dict[str, set[int]] = defaultdict(set)
         """The integers that each library keeps, and under "" the user's code."""
         self._openers: set[str] = set()
@@ -279,7 +279,7 @@ class Walk:
         return (is_wrapper and self._objects.attribute(value, "_lock")) or value
 
     def _own_attribute(self, address: int, kind: Type, name: str) -> int:
-        """Its value; -1 for a method, which is followed with its `self`; 0 if not that plain."""
+        """The attribute's value, or 0 if it is not plain. A method is followed, and gives -1."""
         bases = (self._objects.type_at(base) for base in self._referents.lineage(kind.address))
         members = [(b, self._referents.members(b.address)) for b in bases if b.python]
         if any("__getattribute__" in scope or "__setattr__" in scope for _, scope in members):

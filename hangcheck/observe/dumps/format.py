@@ -87,7 +87,7 @@ class Format:
     signs: ClassVar[tuple[Sign, ...]] = ()
     """Each header has one of these, so that the rest of a log can be skipped quickly."""
     aside: ClassVar[bool] = False
-    """Its lines stand alone, and may come in the middle of another format's."""
+    """This format's lines stand alone, and may come in the middle of another format's."""
     headers: ClassVar[list[tuple[re.Pattern[str], Step]]]
 
     def __init_subclass__(cls) -> None:

@@ -33,7 +33,7 @@ class Dump:
     """The threads whose frames are still in the opposite order to the model's."""
     size: int = 0
     loose: bool = False
-    """It may be a mere part of an error message, so it counts only in a text with no other."""
+    """The stack may be a mere part of an error message, so it counts only if it is alone."""
 
 
 def logged(thread: Thread) -> Logged:

@@ -183,7 +183,7 @@ def _add_sources(snapshot: Snapshot, folder: str | None) -> None:
 
 
 def secrets_in(snapshot: Snapshot, folder: str) -> set[str]:
-    """Those that are written into the files from which the snapshot has lines."""
+    """The secrets that are written into the files from which the snapshot has lines."""
     sources = (source_file(_find_source(folder, file)) for file in snapshot.sources)
     return set[str]().union(*map(in_source, sources))
 

@@ -3,7 +3,7 @@
 from hangcheck.observe.linux import proc
 
 Lock = tuple[bytes, ...]
-"""Its sort, mode, access, pid, device and inode, and its first and last byte."""
+"""A file lock's sort, mode, access, pid, device and inode, and its first and last byte."""
 
 
 def blocking(pid: int, inode: str) -> set[Lock]:

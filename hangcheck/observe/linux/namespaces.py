@@ -15,7 +15,7 @@ _IDS = re.compile(rb"^NSpid:(.*)", re.MULTILINE)
 
 
 def namespace(pid: int | str, sort: str) -> int:
-    """Its inode; 0 where that may not be read."""
+    """The namespace's inode; 0 where that may not be read."""
     with contextlib.suppress(OSError):
         return os.stat(f"/proc/{pid}/ns/{sort}").st_ino
     return 0

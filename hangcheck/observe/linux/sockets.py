@@ -29,7 +29,7 @@ class Socket(NamedTuple):
     """Nothing is on its way between the two ends."""
     accepted: bool = False
     is_connected: bool = False
-    """It has a peer on this machine, though that has no inode until it is accepted."""
+    """The socket has a peer on this machine, though that has no inode until it is accepted."""
 
 
 def _address(text: str) -> str:
@@ -118,7 +118,7 @@ class Sockets:
         return found
 
     def listeners(self, inode: int) -> list[int]:
-        """Those on the port to which a TCP connection was made, if that is on this machine."""
+        """The sockets of this machine that listen on the port at a TCP connection's far end."""
         client = self._internet.get(inode)
         if client is None or not client.is_connected or client.accepted:
             return []

@@ -56,7 +56,7 @@ def has_stray_release(source: SourceFile) -> bool:
 
 
 def _wakes(function: ast.FunctionDef, tree: ast.AST, depth: int = 0) -> bool:
-    """It ends a wait, or calls something that was handed to it."""
+    """Whether the function ends a wait, or calls something that was handed to it."""
     own = {n.name: n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef)}
     given = {argument.arg for argument in function.args.args}
     for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):

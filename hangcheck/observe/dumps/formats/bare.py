@@ -34,7 +34,7 @@ def _is_outermost_first(stack: list[Frame]) -> bool:
 
 
 def _is_process(thread: Thread) -> bool:
-    """Its stack goes down to where a process begins."""
+    """Whether the thread's stack goes down to where a process begins."""
     is_worker = any(
         f.module == "multiprocessing.process" and f.name == "_bootstrap" for f in thread.frames
     )

@@ -18,7 +18,7 @@ _MOST_OPEN = 256
 
 
 class Tracebacks(Format):
-    """Those of several processes may lie one inside the other."""
+    """The tracebacks of several processes may lie one inside the other."""
 
     signs = ("most recent call", "Process ", "in thread", "atexit")
 
@@ -117,7 +117,7 @@ class Tracebacks(Format):
             self.sheet.found.died(self.sheet.source, death)
 
     def close(self) -> None:
-        """Those that no exception ends were cut off, or are a home-made dump's."""
+        """The tracebacks that no exception ends were cut off, or are a home-made dump's."""
         sheet, named = self.sheet, [thread for thread in self._open if thread.ident or thread.name]
         for threads in [named, *([t] for t in self._open if not (t.ident or t.name))]:
             dump = Dump("traceback", sheet.source, sheet.rank, threads=threads)
