@@ -27,7 +27,7 @@ from hangcheck.causes import (
     stopped,
     unknown,
 )
-from hangcheck.causes.finding import Finding
+from hangcheck.causes.finding import Finding, listed
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.diagnosis import Kind
 from hangcheck.scene.actors import Actor
@@ -63,6 +63,7 @@ AT_END: list[Pattern] = [
 ]
 """The waits that are faults only where a chain ends in them."""
 
+# This order is among separate stuck sets. Within one ring, `lock_cycle` gives way to a full pipe.
 EARLIEST_FIRST: list[Kind] = [
     "stopped", "gil-held", "fork-after-init", "callback-deadlock", "pool-starvation",
     "self-deadlock", "lock-cycle", "abandoned-lock", "dead-worker", "pipe-deadlock",
@@ -110,13 +111,18 @@ def _at_end(stuck: StuckSet) -> Finding:
 
 
 def _first(stuck: StuckSet, patterns: list[Pattern], actors: list[Actor]) -> Finding | None:
-    for pattern in patterns if actors else ():
+    if not actors:
+        return None
+    log.debug("Searching from %s:", listed(map(repr, actors), 8))
+    for index, pattern in enumerate(patterns):
         finding = pattern(stuck, actors)
-        name = f"{pattern.__module__.rpartition('.')[2]}.{pattern.__name__}"
         if finding:
-            log.debug(
-                "%s from %s: found, with the witness %s", name, actors[:4], finding.witness[:8]
-            )
+            log.debug("  %s: found, with the witness %s", _name(pattern), finding.witness[:8])
+            log.debug("  Not tried: %s", ", ".join(map(_name, patterns[index + 1 :])) or "none")
             return finding
-        log.debug("%s from %s: no witness", name, actors[:4])
+        log.debug("  %s: no witness", _name(pattern))
     return None
+
+
+def _name(pattern: Pattern) -> str:
+    return f"{pattern.__module__.rpartition('.')[2]}.{pattern.__name__}"

@@ -4,7 +4,9 @@
         loop = asyncio.get_running_loop()
         asyncio.run_coroutine_threadsafe(work(), loop).result()    # This blocks that very loop.
 
-The witness is a ring, with no lock in it, through a thread that a runtime needs back.
+The witness is a ring, with no lock in it, through a thread that a runtime needs back. Such a thread
+is known in one of two ways: a library module marks it `in callback`, or a general rule gives its
+wait the relation `dispatcher`.
 """
 
 from hangcheck.causes.finding import Finding, waits

@@ -64,7 +64,10 @@ def _has_way_out(stuck: StuckSet, ring: list[Actor]) -> bool:
 
 
 def _is_on_full_pipe(actor: Actor) -> bool:
-    """Whether an actor waits to write, for any reason but a lock that keeps its one reader away."""
+    """Whether the full pipe is the fault, as when a parent waits for a child that it never reads.
+
+    It is not if the one reader is held up by something else, such as the writer's lock.
+    """
     readers = actor.wait.blocked_by
     is_kept_away = len(readers) == 1 and readers[0].wait.kind not in ("read", "child")
     return actor.wait.kind == "write" and not is_kept_away

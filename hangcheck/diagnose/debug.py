@@ -1,18 +1,30 @@
-"""The log of `--debug`: one record for each actor's edges."""
+"""The log of `--debug`: one record for each process's past, and one for each actor's edges."""
 
 import logging
 
 from hangcheck.causes import log
-from hangcheck.causes.finding import listed
+from hangcheck.causes.finding import died, listed
 from hangcheck.graph.graph import Graph
 from hangcheck.graph.unknowns import unknown_at
+from hangcheck.model.snapshot import Process
 from hangcheck.scene.actors import Actor
 
 
 def log_edges(graph: Graph) -> None:
     if log.isEnabledFor(logging.DEBUG):
+        for process in graph.processes:
+            if past := _past(process):
+                log.debug("Process %s %s.", process.pid, past)
         for actor in graph.actors:
             log.debug("%s", _edges(graph, actor))
+
+
+def _past(process: Process) -> str:
+    facts = [f"saw that {died(death)}" for death in process.deaths]
+    if process.fork:
+        lost = listed(thread.name for thread in process.fork.lost) or "no Python thread"
+        facts.insert(0, f"was forked from {process.fork.threads} threads, and lost {lost}")
+    return "; ".join(facts)
 
 
 def _edges(graph: Graph, actor: Actor) -> str:
@@ -21,8 +33,8 @@ def _edges(graph: Graph, actor: Actor) -> str:
     facts = {
         "role": graph.roles[actor],
         "marks": ", ".join(actor.marks),
-        "kind": wait.kind,
-        "inferred from": actor.exact_wait.kind if actor.is_refined else "",
+        "wait": wait.kind,
+        "exact wait": actor.exact_wait.kind if actor.is_refined else "",
         "inferred by": ", ".join(actor.inferred_by),
         "basis": basis,
         "relation": wait.relation if wait.relation != "direct" else "",

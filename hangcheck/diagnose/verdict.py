@@ -102,23 +102,23 @@ class Verdict:
         return bool(self.proven) and self._whole.is_held_up
 
     @cached_property
-    def suspects(self) -> Signature:
+    def candidates(self) -> Signature:
         """The blocking actors of the stuck sets that a closer look might prove."""
         return _signature(
-            [actor for cause in self._whole.suspicions for actor in cause.blocking_actors]
+            [actor for cause in self._whole.candidate_causes for actor in cause.blocking_actors]
         )
 
     @property
-    def suspects_have_settled(self) -> bool:
+    def candidates_have_settled(self) -> bool:
         """Whether the blocking actors of some such set have not moved since an earlier look."""
-        groups = (cause.blocking_actors for cause in self._whole.suspicions)
+        groups = (cause.blocking_actors for cause in self._whole.candidate_causes)
         return any(all(a.activity and not a.has_moved for a in group) for group in groups)
 
     @property
-    def suspects_holder(self) -> bool:
-        """Whether a suspect waits for a lock or a slot, as a healthy actor seldom does for long."""
+    def candidates_await_holder(self) -> bool:
+        """Whether a candidate waits for a lock or a slot, as a healthy actor seldom does for long."""
         return any(
-            a.wait.kind == "lock" or a.wait.relation == "slot" for a in self._whole.suspected
+            a.wait.kind == "lock" or a.wait.relation == "slot" for a in self._whole.candidate_actors
         )
 
     @property
@@ -182,16 +182,17 @@ class Verdict:
         found = [
             actor for program in self._programs for actor in program.progress.unjudged_services
         ]
-        if self.obstacles and (suspected := whole.suspected):
+        if self.obstacles and (candidate_actors := whole.candidate_actors):
             # Only a main thread or a task can be woken from another process with no shared thing.
             local = all(
-                a.thread and not a.is_main and not a.wait.resource.is_shared for a in suspected
+                a.thread and not a.is_main and not a.wait.resource.is_shared
+                for a in candidate_actors
             )
-            pids = {actor.process.pid for actor in suspected}
+            pids = {actor.process.pid for actor in candidate_actors}
             found += [
                 actor
                 for actor in self.actors
-                if actor not in whole.proof.suspects and (not local or actor.process.pid in pids)
+                if actor not in whole.proof.candidates and (not local or actor.process.pid in pids)
             ]
         return [a for a in dict.fromkeys(found) if a.frames and a.reach is None]
 
@@ -201,7 +202,7 @@ class Verdict:
         proof = self._whole.proof
         unread = [p for p in proof.with_handlers if p.handlers and p.handler_reach is None]
         only_those = all(obstacle.dormant and not obstacle.actor for obstacle in self.obstacles)
-        return unread if unread and self.obstacles and (only_those or self.suspects) else []
+        return unread if unread and self.obstacles and (only_those or self.candidates) else []
 
     def may_await(self, signal: str) -> bool:
         """The program may be healthy, and only waiting for this very signal."""
@@ -220,10 +221,10 @@ class Verdict:
 
     @property
     def needs_only_holders(self) -> bool:
-        """Whether all suspects are threads behind `with` blocks, so that little reach is needed."""
-        scene, suspects = self._whole.graph.scene, self._whole.suspected
-        are_threads = bool(suspects) and all(a.thread and not a.is_main for a in suspects)
-        return are_threads and all(a.wait.kind == "join" or is_owned(scene, a) for a in suspects)
+        """Whether all candidates are threads behind `with` blocks, so that little reach is needed."""
+        scene, candidates = self._whole.graph.scene, self._whole.candidate_actors
+        are_threads = bool(candidates) and all(a.thread and not a.is_main for a in candidates)
+        return are_threads and all(a.wait.kind == "join" or is_owned(scene, a) for a in candidates)
 
     @property
     def idlers(self) -> list[tuple[int, int]]:
@@ -246,7 +247,7 @@ class Verdict:
         # It takes time to tell a stuck set with no proof from a moment's contention.
         beside = set(self.actors).difference(self._whole.main.awaited)
         contends = any(a.wait.blocked_by or a.wait.kind in LOCKS or a.is_at_a_job for a in beside)
-        return not timed or not (contends or self.suspects)
+        return not timed or not (contends or self.candidates)
 
     @cached_property
     def progressing(self) -> bool:
@@ -274,7 +275,7 @@ class Verdict:
         unclear = [o.actor is not None and "unclear" in o.actor.marks for o in self.obstacles]
         if not any(unclear) or all(unclear):
             return any(unclear)
-        return bool(self.suspects) and not self.proven and not self.wants_reach
+        return bool(self.candidates) and not self.proven and not self.wants_reach
 
     @property
     def blockers(self) -> list[tuple[int, int]]:

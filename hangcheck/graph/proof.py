@@ -144,7 +144,7 @@ class Proof:
         return {actor for actor in self._scene.actors if actor not in self._surely_live}
 
     @cached_property
-    def suspects(self) -> set[Actor]:
+    def candidates(self) -> set[Actor]:
         """The actors that would be proven stuck if all that is unread turned out harmless."""
         if self._snapshot.is_one_moment:
             return set()

@@ -300,7 +300,9 @@ class Fork:
     time: float
     frames: list[Frame] = field(default_factory=list)
     threads: int = 1
+    """How many threads the parent had, the native ones and the one that forked included."""
     lost: list[LostThread] = field(default_factory=list)
+    """The parent's Python threads, but for the one that forked."""
 
 
 @dataclass(slots=True)

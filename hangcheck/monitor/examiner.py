@@ -115,7 +115,7 @@ class Examiner:
         """Read the reach of live actors, for as long as that could decide something.
 
         Live actors change the heap while it is read, so they are walked twice before anything is
-        proven, and the suspects must have stood still through both walks. A ring of `with` blocks
+        proven, and the candidates must have stood still through both walks. A ring of `with` blocks
         needs no second walk if the source has no stray release.
         """
         if processes := verdict.wants_handler_reach:
@@ -123,7 +123,7 @@ class Examiner:
                 self.observer.read_reach(process, [], briefly=False)
             self.observer.mark_still_threads(verdict.snapshot)
             verdict = Verdict(verdict.snapshot)
-        if not verdict.obstacles or not (verdict.wants_reach or verdict.suspects):
+        if not verdict.obstacles or not (verdict.wants_reach or verdict.candidates):
             return verdict
         snapshot, briefly = verdict.snapshot, verdict.needs_only_holders
         for _ in range(_MOST_ROUNDS):
@@ -135,7 +135,7 @@ class Examiner:
             p for p in snapshot.processes if any(party.reach for party in p.threads_and_tasks)
         ]
         by_source = briefly and all(process.stray_release is False for process in surveyed)
-        if verdict.suspects and not by_source:
+        if verdict.candidates and not by_source:
             time.sleep(_SECOND_WALK)
             walked = [
                 party for p in snapshot.processes for party in p.threads_and_tasks if party.reach

@@ -59,11 +59,11 @@ class Observation(NamedTuple):
     """The number of threads, or 0 if only the main thread was read."""
     hung: bool = False
     proven: tuple[Actors, ...] = ()
-    suspects: Actors = frozenset()
+    candidates: Actors = frozenset()
     """The actors that a proof might show to be stuck."""
-    suspects_have_settled: bool = False
-    suspects_await_holder: bool = False
-    """A suspect waits for a lock or a pool's slot, which a healthy program seldom does for long."""
+    candidates_have_settled: bool = False
+    candidates_await_holder: bool = False
+    """A candidate waits for a lock or a pool's slot, which a healthy program seldom does for long."""
     has_passing_obstacle: bool = False
     """Something happened to run, so the next try may prove what this one could not."""
     looks_hung: bool = False
@@ -219,21 +219,21 @@ class Schedule:
     def _is_worth_a_proof(self, step: Step, seen: Observation, now: float) -> bool:
         was_tried = self.has_full_snapshot and self.stillness.is_tried
         if seen.may_prove and not seen.progressing and not was_tried:
-            if self._proofs.ask(seen.suspects or "whole", now):
+            if self._proofs.ask(seen.candidates or "whole", now):
                 return True
-        if not self._proofs.is_due(seen.suspects, now):
+        if not self._proofs.is_due(seen.candidates, now):
             return False
-        is_urgent = seen.suspects_await_holder and self._lock_proof_budget.allows(now)
-        if not seen.suspects_have_settled and not (is_urgent and step == "check_all_actors"):
-            # The suspects may only be passing through, which another check soon will show.
-            if self._full_check_budget.allows(now) and self._follow_ups.ask(seen.suspects, now):
+        is_urgent = seen.candidates_await_holder and self._lock_proof_budget.allows(now)
+        if not seen.candidates_have_settled and not (is_urgent and step == "check_all_actors"):
+            # The candidates may only be passing through, which another check soon will show.
+            if self._full_check_budget.allows(now) and self._follow_ups.ask(seen.candidates, now):
                 self._next_full_check = now + _FOLLOW_UP
             return False
         can_afford = is_urgent or self._proof_budget.allows(now) or now >= self._overdue_at
-        return can_afford and self._proofs.ask(seen.suspects, now)
+        return can_afford and self._proofs.ask(seen.candidates, now)
 
     def _after_proof(self, seen: Observation, now: float) -> Next:
-        was_urgent = seen.suspects_await_holder and self._lock_proof_budget.allows(now)
+        was_urgent = seen.candidates_await_holder and self._lock_proof_budget.allows(now)
         (self._lock_proof_budget if was_urgent else self._proof_budget).spend(seen.cost)
         if not seen.has_passing_obstacle:
             self.stillness.mark_tried()

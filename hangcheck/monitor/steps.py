@@ -65,15 +65,15 @@ class Steps:
         if step == "try_proof" and verdict.blockers:
             self._clocks.note_blocker(*verdict.blockers[0])
         progressing = self._is_progressing(step, verdict, examiner)
-        has_new_suspects = bool(verdict.suspects.difference(*self._told))
+        has_new_candidates = bool(verdict.candidates.difference(*self._told))
         return Observation(
             progressing=progressing,
             threads=sum(len(process.threads) for process in processes),
             hung=verdict.hung,
             proven=tuple(verdict.proven),
-            suspects=verdict.suspects if has_new_suspects else frozenset(),
-            suspects_have_settled=verdict.suspects_have_settled,
-            suspects_await_holder=verdict.suspects_holder,
+            candidates=verdict.candidates if has_new_candidates else frozenset(),
+            candidates_have_settled=verdict.candidates_have_settled,
+            candidates_await_holder=verdict.candidates_await_holder,
             has_passing_obstacle=any(obstacle.passing for obstacle in obstacles),
             may_prove=verdict.only_native_missing or all(each.passing for each in obstacles),
             looks_hung=step == "profile" and _looks_hung(verdict),

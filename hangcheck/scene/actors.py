@@ -81,7 +81,8 @@ class Actor:
         """The rules that have led from the one to the other."""
 
     def __repr__(self) -> str:
-        return f"<{self.label}>"
+        is_nameless = self.thread and not self.frames  # A native pool's threads share one name.
+        return f"<{self.key} {self.name}>" if is_nameless else f"<{self.label}>"
 
     # What the snapshot says
 

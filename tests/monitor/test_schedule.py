@@ -63,9 +63,9 @@ def server(deadlock_at, proof=(RING,), cost=0.001):
             cost,
             progressing=True,
             threads=100,
-            suspects=RING,
-            suspects_await_holder=True,
-            suspects_have_settled=True,
+            candidates=RING,
+            candidates_await_holder=True,
+            candidates_have_settled=True,
         )
         return seen._replace(proven=proof) if step == "try_proof" else seen
 
@@ -147,7 +147,7 @@ def test_each_of_two_sets_is_told():
     assert events(play(server(5, proof=(RING, frozenset("c"))), 60)) == ["stuck_set", "stuck_set"]
 
 
-def test_suspects_that_cannot_be_proven_are_tried_ever_more_rarely():
+def test_candidates_that_cannot_be_proven_are_tried_ever_more_rarely():
     tries = times(play(server(5, proof=()), 600), "try_proof")
     assert len(tries) < 20 and tries[-1] - tries[-2] >= 60
 
@@ -187,9 +187,9 @@ def test_costly_looks_stay_within_one_per_cent_of_a_core():
             True,
             resting=new,
             threads=100,
-            suspects=new,
-            suspects_have_settled=True,
-            suspects_await_holder=True,
+            candidates=new,
+            candidates_have_settled=True,
+            candidates_await_holder=True,
         )
 
     spent = sum(costs[step] for step, now in play(see, 4000) if now > 1000)

@@ -46,7 +46,9 @@ def _parents_threads(scene: Scene, process: Process) -> list[Actor]:
 def _lost(scene: Scene, process: Process) -> Lost:
     is_dump = scene.snapshot.origin == "dump"
     if fork := process.fork:
-        return Lost(bool(fork.lost), fork.threads - 1 > len(fork.lost), not is_dump)
+        return Lost(
+            python=bool(fork.lost), native=fork.threads - 1 > len(fork.lost), is_known=not is_dump
+        )
     threads = _parents_threads(scene, process)
     others = [actor for actor in threads if not actor.is_main]
     python, native = any(a.frames for a in others), any(not a.frames for a in others)
