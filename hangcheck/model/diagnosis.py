@@ -32,6 +32,16 @@ class Blame(Place):
 
 
 @dataclass(slots=True)
+class Suspect(Blame):
+    """A line at which the fault may lie, as opposed to the wait that results from it."""
+
+    why: str = ""
+    package: str = ""
+    """The installed distribution that the line is part of; empty for the user's own code."""
+    version: str = ""
+
+
+@dataclass(slots=True)
 class Link:
     """One row of "who waits for whom": a party, or the thing at which the chain ends."""
 
@@ -94,3 +104,5 @@ class Diagnosis:
     """Actors outside the chain that are stuck in the user's code too."""
     restated: int = 0
     """How many of the first lines of `evidence` only say what the chain says."""
+    suspects: list[Suspect] = field(default_factory=list)
+    """At most three, the likeliest first."""

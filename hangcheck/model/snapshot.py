@@ -336,6 +336,21 @@ class Death:
 
 
 @dataclass(slots=True)
+class PastEvent:
+    """Something that happened in a process before the snapshot."""
+
+    what: Literal["start", "end", "exception", "cancellation"]
+    actor: str
+    """The name of the thread or task."""
+    time: float = 0.0
+    """By the clock; 0 if it is not known."""
+    frames: list[Frame] = field(default_factory=list)
+    """For an exception, its traceback. For the rest, the function that the actor was to run."""
+    cause: str = ""
+    """An exception's type and text."""
+
+
+@dataclass(slots=True)
 class Site:
     """A place in the user's source that calls `put`, `set`, `acquire` or the like."""
 
@@ -382,6 +397,8 @@ class Process:
     """Native runtimes that it has loaded."""
     fork: Fork | None = None
     deaths: list[Death] = field(default_factory=list)
+    past: list[PastEvent] = field(default_factory=list)
+    """The latest events, the oldest first."""
     rank: int | None = None
     world: int = 0
     host: str = ""
