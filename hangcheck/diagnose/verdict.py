@@ -116,7 +116,7 @@ class Verdict:
 
     @property
     def candidates_await_holder(self) -> bool:
-        """Whether a candidate waits for a lock or a slot, as a healthy actor seldom does for long."""
+        """Whether a candidate waits for a lock or a slot, as a healthy actor seldom does."""
         return any(
             a.wait.kind == "lock" or a.wait.relation == "slot" for a in self._whole.candidate_actors
         )
@@ -221,7 +221,7 @@ class Verdict:
 
     @property
     def needs_only_holders(self) -> bool:
-        """Whether all candidates are threads behind `with` blocks, so that little reach is needed."""
+        """Whether all candidates are threads behind `with` blocks, which needs little reach."""
         scene, candidates = self._whole.graph.scene, self._whole.candidate_actors
         are_threads = bool(candidates) and all(a.thread and not a.is_main for a in candidates)
         return are_threads and all(a.wait.kind == "join" or is_owned(scene, a) for a in candidates)

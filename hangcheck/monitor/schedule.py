@@ -63,7 +63,7 @@ class Observation(NamedTuple):
     """The actors that a proof might show to be stuck."""
     candidates_have_settled: bool = False
     candidates_await_holder: bool = False
-    """A candidate waits for a lock or a pool's slot, which a healthy program seldom does for long."""
+    """A candidate waits for a lock or a pool's slot, which a healthy actor seldom does for long."""
     has_passing_obstacle: bool = False
     """Something happened to run, so the next try may prove what this one could not."""
     looks_hung: bool = False
