@@ -144,6 +144,8 @@ class Progress:
 
     def _is_open(self, actor: Actor) -> bool:
         """Whether anyone's work may end this actor's wait, as with a lock used as a signal."""
+        if actor.wait.kind == "reply" and actor.wait.blocked_by:
+            return False  # The request has been followed to its handlers, so it is up to them.
         if is_vague(actor):
             return True
         is_signal = actor not in self._unreached and self._graph.uses_lock_as_signal(actor)

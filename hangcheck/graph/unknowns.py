@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from hangcheck.scene.actors import Actor
+from hangcheck.scene.actors import Actor, package
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.waits import OPEN
 
@@ -60,7 +60,7 @@ def _stands_for_more(scene: Scene, actor: Actor) -> bool:
     name, pid = actor.called_package, actor.process.pid
     # Any callback may complete a future, so the library's other callers may be what it waits for.
     has_other_futures = wait.kind == "future" and len(_awaited_futures(scene, pid, name)) > 1
-    return has_other_futures or _has_busy_thread(scene, pid, name)
+    return has_other_futures or _has_busy_actor(scene, pid, name)
 
 
 @per_scene
@@ -70,7 +70,7 @@ def _awaited_futures(scene: Scene, pid: int, name: str) -> set[Hashable]:
 
 
 @per_scene
-def _has_busy_thread(scene: Scene, pid: int, name: str) -> bool:
-    """Whether a library's own thread does something that may yet supply its callers."""
-    threads = (a for a in scene.by_process[pid] if name in a.packages and not a.user_frame)
-    return any(a.wait.kind in ("native", "unknown", "outside", "read", "write") for a in threads)
+def _has_busy_actor(scene: Scene, pid: int, name: str) -> bool:
+    """Whether some actor does something inside a library that may yet supply its callers."""
+    inside = (a for a in scene.by_process[pid] if name in map(package, a.library_frames))
+    return any(a.wait.kind in ("native", "unknown", "outside", "read", "write") for a in inside)

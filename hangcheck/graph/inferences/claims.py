@@ -45,6 +45,9 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     claimants = _claimants(scene, actor, want, polls)
     lock = _resource(actor, frame, want, polls)
     text = f"{'polls' if polls else 'waits'} for {lock.name}"
+    slot = f"waits for a free slot of {lock.name}"
+    if not claimants and wait.kind == "get":  # What is acquired from a queue is one of a stock.
+        return Wait("stock", slot, lock, basis="memory")
     if not claimants:
         is_lock = wait.kind not in ("stock", "lock") and _may_have_lost_holder(scene, actor, frame)
         missing = Missing("no holder", "no live thread, task or process is seen to hold it")
@@ -61,7 +64,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     has_slots = len(holders) > 1 and all(each.claim.way == want.way for each in claimants)
     if has_slots or wait.kind == "get":
         found.kind, found.relation = "stock", "slot"
-        found.text = f"waits for a free slot of {lock.name}"
+        found.text = slot
     return found
 
 

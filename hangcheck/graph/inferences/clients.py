@@ -20,7 +20,10 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     if answered_inside := [reader for reader in readers if reader.wait.kind == "reply"]:
         return replace(wait, possible_wakers=answered_inside)
     if readers:
-        return _relayed(actor, readers[0].wait.descriptor)
+        # A server that waits to hear more from the program's own client awaits nothing outside.
+        ends = (reader.wait.descriptor for reader in readers)
+        outward = [end for end in ends if end and not (end.accepted and end.peers)]
+        return _relayed(actor, outward[0]) if outward else None
     unread = _unread_connections(scene, actor.process.pid)
     if actor.task and wait.kind == "future" and not asking_frame(actor):
         # The loop itself reads the connection, and calls the library's protocol with the data.
