@@ -132,6 +132,7 @@ def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
         [memory] if death.signal == "SIGKILL" else [],
         blame=place_of(frame) if frame else None,
         end=f"{name}, which is dead",
+        deaths=[death],
     )
 
 

@@ -28,6 +28,8 @@ class Finding:
     """The thing at which the first witness's chain ends."""
     is_idle: bool = False
     """The wait looks like a server's, a prompt's or a plain sleep, which are meant to last."""
+    deaths: list[Death] = field(default_factory=list)
+    """The deaths that the kind rests on."""
 
 
 def library_fix(actors: Iterable[Actor], kind: Kind) -> str:
@@ -59,11 +61,14 @@ def listed(words: Iterable[str], most: int = 4) -> str:
 def died(death: Death) -> str:
     if death.what == "process":
         return f"{death.name} was {death.cause}" if death.signal else f"{death.name} {death.cause}"
-    # The text is cut between words, so that no part of a secret escapes masking.
-    cause = textwrap.shorten(death.cause, 160, placeholder=" …")
     frame = first_user_frame(death.frames)
     where = f" at {paths.at(frame.file, frame.line)}" if frame else ""
-    return f"{death.what} {death.name} died{where} of {cause}"
+    return f"{death.what} {death.name} died{where} of {shortened(death.cause)}"
+
+
+def shortened(cause: str) -> str:
+    """An exception's text is cut between words, so that no part of a secret escapes masking."""
+    return textwrap.shorten(cause, 160, placeholder=" …")
 
 
 def forked_at(actor: Actor) -> Place | None:

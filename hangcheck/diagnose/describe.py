@@ -1,6 +1,8 @@
 """Put a cause into the terms of a report."""
 
 from hangcheck.causes.finding import Finding, library_fix, waits
+from hangcheck.causes.suspects import find_clues
+from hangcheck.causes.suspects.clue import Clue
 from hangcheck.diagnose.chain import links
 from hangcheck.diagnose.premature import unless_premature
 from hangcheck.diagnose.program import Cause, Program
@@ -24,12 +26,13 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         {actor.where: f"{waits(actor)}{actor.where}." for actor in quoted[::-1]}.values()
     )
     notes = dict.fromkeys(note for actor in quoted for note in actor.wait.notes)
+    clues = find_clues(stuck, finding)
     return Diagnosis(
         finding.kind,
         "proven" if ends_program else certainty,
         finding.summary,
         with_context(stuck.snapshot, _blame(cause)),
-        _fixes(finding),
+        _fixes(finding, clues),
         [*reversed(restated), *finding.evidence, *notes, *stuck.scene.libraries.failures.values()],
         chain,
         [] if ends_program or finding.kind == "slow" else _doubts(program, finding),
@@ -41,13 +44,14 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
             {str(link.place) for link in chain if link.count > 1},
         ),
         restated=len(restated),
+        suspects=[clue.suspect for clue in clues],
     )
 
 
-def _fixes(finding: Finding) -> list[str]:
+def _fixes(finding: Finding, clues: list[Clue]) -> list[str]:
     # A fork's fix is a whole sentence already, around what the library has to say.
     witness = [] if finding.kind == "fork-after-init" else finding.witness[:8]
-    first = library_fix(witness, finding.kind) or finding.fix
+    first = library_fix(witness, finding.kind) or (clues and clues[0].fix) or finding.fix
     return list(filter(None, [first, *finding.other_fixes]))
 
 

@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hangcheck import libraries
+from hangcheck.causes.suspects.stacks import tell_all
+from hangcheck.causes.suspects.supply import waiters
 from hangcheck.diagnose.debug import log_edges
 from hangcheck.diagnose.describe import describe
 from hangcheck.diagnose.job import diagnose_job
@@ -27,6 +29,7 @@ Signature = frozenset[tuple[str, str]]
 """Some actors, each with the place where it waits: equal for as long as none of them goes on."""
 
 _DISTANT = 5
+_MOST_CAUSES = 3
 
 
 class Stall(NamedTuple):
@@ -276,6 +279,18 @@ class Verdict:
         if not any(unclear) or all(unclear):
             return any(unclear)
         return bool(self.candidates) and not self.proven and not self.wants_reach
+
+    @property
+    def wants_leads(self) -> list[Actor]:
+        """The actors whose waits some code should have ended, the most telling first."""
+        causes = [cause for program in self._programs for cause in program.causes]
+        wanted = (each for each in causes[:_MOST_CAUSES] if not tell_all(each.stuck, each.finding))
+        return list(dict.fromkeys(a for stuck, found, _ in wanted for a in waiters(stuck, found)))
+
+    def with_suspects(self) -> "Verdict":
+        """Judge the suspects again, since the snapshot has been given its leads."""
+        vars(self).pop("diagnosis", None)
+        return self
 
     @property
     def blockers(self) -> list[tuple[int, int]]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from hangcheck.model.leads import Leads
 from hangcheck.model.logged import Logged
 
 Call = Literal[
@@ -442,6 +443,8 @@ class System:
     packages: dict[str, str] = field(default_factory=dict)
     imported: list[str] = field(default_factory=list)
     """The installed packages that the program has imported."""
+    distributions: dict[str, str] = field(default_factory=dict)
+    """For each top-level module on a stack, the one of `packages` that it belongs to."""
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -464,6 +467,7 @@ class Snapshot:
     """For a dump that was printed because the program crashed: how."""
     sources: dict[str, dict[int, str]] = field(default_factory=dict)
     sites: list[Site] = field(default_factory=list)
+    leads: Leads = field(default_factory=Leads)
     system: System = field(default_factory=System)
     notes: list[str] = field(default_factory=list)
 

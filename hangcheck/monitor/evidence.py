@@ -1,9 +1,10 @@
 """Add to a verdict what only its report needs: the dumpers' stacks, and the loaded modules."""
 
 from hangcheck.diagnose import Verdict
-from hangcheck.model.snapshot import Process, Snapshot, Thread
+from hangcheck.model.snapshot import Process, Thread
 from hangcheck.observe.asking import Asker, resumes
 from hangcheck.observe.collect import Collector
+from hangcheck.observe.leads.search import add_leads
 from hangcheck.observe.observer import Observer
 
 NATIVE_SECONDS = 10.0
@@ -17,6 +18,7 @@ def main_thread(process: Process) -> Thread:
 class Evidence:
     def __init__(self, observer: Observer, collector: Collector, asker: Asker | None) -> None:
         self._inspector, self.collector, self._asker = observer.inspector, collector, asker
+        self._files = observer.files
         self.modules: dict[str, str] = {}
         """The modules' files, by name. They are read last, while the program is still there."""
 
@@ -33,8 +35,7 @@ class Evidence:
         unread = [p for p in processes if not any(thread.frames for thread in p.threads)]
         chosen = {process.pid: process for process in processes[:_MOST_PROCESSES] + unread}
         self.collector.python_stacks(list(chosen.values()), seconds)
-        finished = self._finish(verdict.snapshot)
-        return finished if unread else verdict
+        return self._finish(Verdict(verdict.snapshot) if unread else verdict)
 
     def gather_before_end(self, verdict: Verdict) -> Verdict:
         """Add all that the dumpers give, by signals and stops too, and flush what is buffered."""
@@ -49,14 +50,15 @@ class Evidence:
         is_proven = verdict.hung or verdict.proven
         wanted = self.unwind(verdict).wants_native if is_proven else snapshot.processes
         self.collector.native_stacks(wanted, NATIVE_SECONDS)
-        return self._finish(snapshot)
+        return self._finish(Verdict(snapshot))
 
     def annotate(self, verdict: Verdict) -> Verdict:
         """Add no more than the diagnosis needs."""
         self.collector.close(verdict.snapshot)
         return Verdict(verdict.snapshot)
 
-    def _finish(self, snapshot: Snapshot) -> Verdict:
+    def _finish(self, verdict: Verdict) -> Verdict:
+        snapshot = verdict.snapshot
         self.collector.close(snapshot)
         pythons = [process for process in snapshot.processes if process.python]
         # Behind a launcher that is written in Python too, the user's program is the one meant.
@@ -66,4 +68,6 @@ class Evidence:
         self.modules = {}
         for process in pythons[:_MOST_PROCESSES]:
             self.modules = self._inspector.modules(process.pid) | self.modules
-        return Verdict(snapshot)
+        stacks = [(actor.process, actor.frames) for actor in verdict.wants_leads]
+        add_leads(snapshot, stacks, self.modules, self._files, self._inspector)
+        return verdict.with_suspects()

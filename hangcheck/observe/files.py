@@ -42,7 +42,7 @@ class Files:
     def note_command(self, argv: list[str]) -> None:
         script = next((word for word in argv[1:] if not word.startswith("-")), "")
         if script.endswith(".py") and not script.startswith(agent.FOLDER):
-            self.scripts.update([self._absolute(script)] * (len(self.scripts) < 1000))
+            self.scripts.update([self.absolute(script)] * (len(self.scripts) < 1000))
 
     def note_cells(self, numbers: Mapping[str, int], read: Callable[[str], list[str]]) -> None:
         """A kernel's cells, which no file holds. Each kernel names its own after one folder."""
@@ -59,7 +59,7 @@ class Files:
     def cells(self) -> list[str]:
         return list(self._cells)
 
-    def _absolute(self, file: str) -> str:
+    def absolute(self, file: str) -> str:
         if file.startswith("<") or paths.is_cell(file):
             return file
         return os.path.normpath(os.path.join(self._root.cwd if self._root else self.cwd, file))
@@ -81,7 +81,7 @@ class Files:
         return self._source(os.path.normpath(os.path.join(self.cwd, file)))
 
     def is_own(self, file: str) -> bool:
-        return not self.module(self._absolute(file))
+        return not self.module(self.absolute(file))
 
     def module(self, file: str) -> str:
         """The dotted name of a library's file; empty for the user's own."""
@@ -93,13 +93,18 @@ class Files:
         return "" if module in self._sites[key] or ownership.is_named(module, self._own) else module
 
     def frame(self, file: str, line: int, function: str) -> Frame:
+        frame = self.bare_frame(file, line, function)
+        frame.source = self._source(self.absolute(file)).line(line).strip()
+        return frame
+
+    def bare_frame(self, file: str, line: int = 0, function: str = "") -> Frame:
+        """A frame with no source line, for which the file need not be read."""
         if not file.startswith("/") or "/." in file:
-            file = self._absolute(file)
+            file = self.absolute(file)
         name, module = self._cells.get(file, file), self.module(file)
         frame = Frame(name, line, function, module, not module and not name.startswith("<"))
         if frame.user:
             frame.file = paths.relative(name, self.cwd)
-        frame.source = self._source(file).line(line).strip()
         return frame
 
     def annotate(self, snapshot: Snapshot) -> None:

@@ -1,11 +1,13 @@
 """What a platform must tell of the processes in a tree."""
 
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hangcheck.model.snapshot import Process, Reach, System, Task, Thread
 from hangcheck.observe.cpython.frames import Reading
+from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.tree import Member
 
@@ -98,6 +100,10 @@ class Inspector(ABC):
     def modules(self, pid: int) -> dict[str, str]:
         """The file of each module that it has imported."""
         return {}
+
+    def usage(self, pid: int, files: Files) -> AbstractContextManager[Usage | None]:
+        """Open the process for questions on which of its code has run."""
+        return nullcontext()
 
     def survey(
         self, process: Process, parties: list[Thread | Task], files: Files, briefly: bool

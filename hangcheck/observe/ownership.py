@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import functools
 import json
 import os
 import re
@@ -52,6 +53,19 @@ def own_modules(site: str, names: Iterable[str]) -> set[str]:
             elif project != "hangcheck" and _is_local(info):
                 found |= {module for module in _modules(info) if not known().of_module(module)}
     return found
+
+
+@functools.lru_cache(maxsize=256)
+def distribution_of(site: str, module: str) -> str:
+    """The distribution in a site-packages folder that has this module; empty if none is found."""
+    with contextlib.suppress(OSError, ValueError):
+        infos = [name for name in os.listdir(site) if name.endswith(".dist-info")]
+        top = _project(module.partition(".")[0])
+        # Most are named after their module, and that one's list of files is read first.
+        for name in sorted(infos, key=lambda name: top not in _project(name)):
+            if module in _modules(os.path.join(site, name)):
+                return _project(name.partition("-")[0])
+    return ""
 
 
 def pins(site: str, loaded: set[str]) -> dict[str, list[str]]:

@@ -62,10 +62,11 @@ _VOCABULARY = {
     "kind", "certainty", "outcome", "state", "call", "what", "origin", "type", "actor", "status",
     "version", "token", "peers", "id", "site", "masked", "packages", "powers",
     "hangs", "commit", "provides", "modules", "handles", "methods", "signal", "seed", "seeds",
+    "keyword", "package", "distributions",
 }  # fmt: skip
 _CODE = {
     "source", "sources", "context", "script", "function", "refs", "target", "names", "module",
-    "native", "calls", "variables", "scope", "globals", "code",
+    "native", "calls", "variables", "scope", "globals", "code", "action", "expression", "lines",
 }  # fmt: skip
 _KEYED = ("sources", "refs", "globals")
 """The fields whose dictionary keys come from the program, and so are masked like values."""

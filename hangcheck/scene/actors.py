@@ -10,6 +10,7 @@ Stacks list the innermost frame first. The parts of a stack have these names:
     threading._bootstrap                      ┘
 """
 
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -28,12 +29,18 @@ BUSY = 0.15
 FEWEST_ROUNDS = 2
 """The number of wake-ups without progress from which a thread counts as polling."""
 
+_NOT_INSTALLED = {*sys.stdlib_module_names, "hangcheck", ""}
 _NO_OBJECT = Obj("")
 _NO_OWNERS = ("?", "builtins", "dict", "list", "set", "str", "time", "type", "pybind11_builtins")
 
 
 def package(frame: Frame) -> str:
     return frame.module.partition(".")[0]
+
+
+def is_outside_python(frame: Frame) -> bool:
+    """Whether a frame is the user's or an installed package's, and not the standard library's."""
+    return frame.user or package(frame) not in _NOT_INSTALLED
 
 
 def called_package(frame: Frame) -> str:

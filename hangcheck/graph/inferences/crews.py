@@ -23,7 +23,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     pid, entry = actor.process.pid, _entry(actor)
     crew = _crews(scene, pid)[entry] if actor.thread else [actor]
     blocked = _blocked_members(scene, pid, entry) if actor.thread else [actor]
-    if _is_pool(actor, len(crew)):
+    if _is_pool(actor, crew):
         return crew_wait(actor, name, crew, "slot") if len(blocked) == len(crew) else None
     if len(blocked) > 1:  # Each serves an object of its own, so they have called one another.
         return crew_wait(actor, name, [each for each in blocked if each is not actor], "holder")
@@ -81,8 +81,17 @@ def _blocked_members(scene: Scene, pid: int, entry: Hashable) -> list[Actor]:
     return [member for member in _crews(scene, pid)[entry] if _reentered_package(scene, member)]
 
 
-def _is_pool(actor: Actor, size: int) -> bool:
+def _is_pool(actor: Actor, crew: list[Actor]) -> bool:
     """Whether a crew shares its work. An actor framework has a thread and an inbox for each."""
     frames = (frame for frame in actor.outer_frames if frame.module and actor.thread)
     names = " ".join(f"{frame.module}.{frame.name}" for frame in frames).lower()
-    return "pool" in names or (size > 1 and "worker" in names)
+    if "pool" in names or len(crew) == 1:
+        return "pool" in names
+    queues = [_queues(member) for member in crew[:2]]
+    return "worker" in names or not queues[0].isdisjoint(queues[1])
+
+
+def _queues(member: Actor) -> set[int]:
+    """The queues of the loop in which a crew's thread takes its work."""
+    keys = member.entry_frame.refs.values() if member.entry_frame else ()
+    return {key for key in keys if member.shape(key).queue}

@@ -7,7 +7,7 @@ stands, or else one that the library has called back.
 
 from dataclasses import replace
 
-from hangcheck.scene.actors import Actor, package
+from hangcheck.scene.actors import Actor, is_outside_python, package
 from hangcheck.scene.holders import is_free
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.waits import Wait
@@ -19,12 +19,12 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
         return None
     if is_free(actor, wait.resource.key) or wait.missing:
         return None
-    inside = _further_on(scene, actor) or _called_back(scene, actor.process.pid, name)
+    inside = _further_on(scene, actor) or _called_back(scene, actor)
     # Another waiter for the same lock does not hold it, but this one may, further out.
     holders = [other for other in inside if other.wait.resource.key != wait.resource.key]
     if not (holders := holders or [each for each in inside if each is actor]):
         return None
-    note = f"The lock names no holder, but {holders[0].title} is inside {name}."
+    note = f"The lock names no holder, but {holders[0].title} is inside the same library."
     return replace(wait, possible_wakers=holders, relation="holder", basis="text", notes=[note])
 
 
@@ -45,6 +45,13 @@ def _inside(scene: Scene, pid: int | None, file: str, function: str) -> list[tup
     ]
 
 
+def _called_back(scene: Scene, waiter: Actor) -> list[Actor]:
+    """One library may take another's lock, so all that the waiter has gone through count."""
+    names = dict.fromkeys(map(package, filter(is_outside_python, waiter.library_frames)))
+    groups = (_called_by(scene, waiter.process.pid, name) for name in names)
+    return list(dict.fromkeys(actor for group in groups for actor in group))
+
+
 @per_scene
-def _called_back(scene: Scene, pid: int, name: str) -> list[Actor]:
+def _called_by(scene: Scene, pid: int, name: str) -> list[Actor]:
     return [actor for actor in scene.by_process[pid] if name in map(package, actor.outer_frames)]

@@ -21,12 +21,25 @@ _TAKES_LOCK = re.compile(r"PyThread_acquire_lock|pthread_(?:mutex|rwlock)_\w*loc
 _BLOCKS = re.compile(
     r"futex|pthread_(?:\w*join|cond_|mutex_lock|rwlock)|lll_lock|sem_\w*wait|psynch"
 )
+_PLUMBING = re.compile(
+    r"^(?:\?|_|Py|std::|absl|Absl|nsync|syscall|ffi_|mem|p?thread|sched_|clock_|sem_)"
+    r"|vectorcall|_call\b|_call_|futex|[Mm]utex|_gil"
+)
+"""The symbols of the C library, of the interpreter and of lock libraries."""
 
 
 def innermost(actor: Actor) -> list[str]:
     """The symbols of the call that the interpreter has made last."""
     top = actor.native_frames[:_DEPTH]
     return top[: next((at for at, name in enumerate(top) if _INTERPRETS.match(name)), _DEPTH)]
+
+
+def innermost_of_library(actor: Actor) -> str:
+    """The innermost symbol of a native call that says more than "it waits"; empty if none does."""
+    if actor.wait.kind not in ("running", "native", "unknown"):
+        return ""
+    names = (symbol.removesuffix(" (inlined)").partition("(")[0] for symbol in innermost(actor))
+    return next((name for name in names if not _PLUMBING.search(name)), "")
 
 
 def has(actor: Actor, pattern: str) -> bool:

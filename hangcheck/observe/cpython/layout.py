@@ -73,6 +73,10 @@ class Layout:
     co_handlers: int = 0
     co_bytecode: int = 0
     """0 where there is no table of exception handlers, or the bytecode is not inline."""
+    co_warmup: int = 0
+    """Where a code object counts its first calls; 0 if it does not."""
+    fresh_counter: int = 0
+    """What an instruction's counter holds until it first runs; 0 if it has none that tells."""
     flag_bits: tuple[tuple[str, int], ...] = ()
     """Instructions whose argument has flags below the index of a name, and how many."""
 
@@ -116,27 +120,28 @@ _311 = replace(
     gi_frame=64, gi_state=59, co_variables=(80,), co_constants=8, co_filename=96, co_name=104,
     co_firstline=56, co_stacksize=52, co_lines=120, line_form="locations", co_handlers=24,
     co_bytecode=168, flag_bits=(("LOAD_GLOBAL", 1),), traceback=24, keys_form="logarithmic",
-    values_form="prefixed", managed_dict="pair", cached_keys=856,
+    values_form="prefixed", managed_dict="pair", cached_keys=856, co_warmup=36,
 )  # fmt: skip
 _312 = replace(
     _311, minor=12, interpreter_size=383552, threads=72, modules=944, ident=136, cframe=0,
     f_code=0, f_back=8, f_globals=24, f_owner=70, gi_frame=56, gi_state=51, co_firstline=52,
     co_stacksize=48, co_bytecode=176, int_is_tagged=True, ascii_data=24, compact_data=40,
     flag_bits=(*_311.flag_bits, ("LOAD_ATTR", 1), ("LOAD_SUPER_ATTR", 2)), managed_dict="tagged",
-    cached_keys=864,
+    cached_keys=864, co_warmup=0, fresh_counter=17,
 )  # fmt: skip
 _313 = replace(
     _312, minor=13, cframe=None, values_form="headed", managed_dict="inline", parks=True
 )  # fmt: skip
 _314 = replace(_313, minor=14, top_form="pointer", top_lags=True, tagged=True, task_node=16)
 _315 = replace(
-    _314, minor=15, gi_executing=4, above_awaited=1, flag_bits=(*_314.flag_bits, ("IMPORT_NAME", 2))
+    _314, minor=15, gi_executing=4, above_awaited=1, fresh_counter=9,
+    flag_bits=(*_314.flag_bits, ("IMPORT_NAME", 2)),
 )  # fmt: skip
 
 
 def _without_gil(layout: Layout) -> Layout:
     return replace(
-        layout, free_threaded=True, header=32, dict_before=8, gc_head=0,
+        layout, free_threaded=True, header=32, dict_before=8, gc_head=0, fresh_counter=0,
         text_state_shift=8 if layout.tagged else 2, task_node=layout.task_node and 24,
     )  # fmt: skip
 

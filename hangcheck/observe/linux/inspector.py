@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.reader import Reader
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS
+from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.linux import alarms, kernel, namespaces, proc
@@ -308,6 +309,15 @@ class LinuxInspector(Inspector):
         ):
             return self._interpreter(pid, memory, self._runtimes[pid]).module_files()
         return {}
+
+    @contextlib.contextmanager
+    def usage(self, pid: int, files: Files) -> Iterator[Usage | None]:
+        with contextlib.ExitStack() as stack:
+            found = None
+            with contextlib.suppress(OSError, Unreadable, KeyError):
+                memory = stack.enter_context(contextlib.closing(LiveMemory(pid)))
+                found = Usage(self._program(pid, memory, self._runtimes[pid], files))
+            yield found
 
     def survey(
         self, process: Process, parties: list[Thread | Task], files: Files, briefly: bool

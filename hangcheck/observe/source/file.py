@@ -31,13 +31,21 @@ class SourceFile:
         return self.lines[number - 1][:2000] if 0 < number <= len(self.lines) else ""
 
     @functools.cached_property
-    def roots(self) -> list[ast.AST]:
+    def tree(self) -> ast.Module | None:
         try:
             with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse("\n".join(self.lines))
-            Plain(tree).visit(tree)
+                return ast.parse("\n".join(self.lines))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return []  # Among other things, syntax newer than the Python that hangcheck runs on.
+            return None  # Among other things, syntax newer than the Python that hangcheck runs on.
+
+    @functools.cached_property
+    def roots(self) -> list[ast.AST]:
+        if (tree := self.tree) is None:
+            return []
+        try:
+            Plain(tree).visit(tree)
+        except RecursionError:
+            return []
         return [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]
 
     @functools.cached_property

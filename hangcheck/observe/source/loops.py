@@ -28,6 +28,11 @@ def _is_endless(node: ast.While) -> bool:
     return isinstance(node.test, ast.Constant) and not _leaves(node)
 
 
+def exit_tests(node: ast.While) -> list[ast.expr]:
+    """The loop's own test, and those of the `if` statements by which it can be left."""
+    return [node.test, *(n.test for n in own_nodes(node) if isinstance(n, ast.If) and _leaves(n))]
+
+
 def study_while(node: ast.While) -> tuple[Loop, set[str], list[str]]:
     """The loop, its tallies and clock readings, and the expressions in its ways out."""
     inside = list(own_nodes(node))
@@ -35,7 +40,7 @@ def study_while(node: ast.While) -> tuple[Loop, set[str], list[str]]:
     for assign in sorted((n for n in inside if isinstance(n, ast.Assign)), key=lambda n: n.lineno):
         if _reads_clock(assign.value, stamps):
             stamps |= {ast.unparse(target) for target in assign.targets}
-    exits = [node.test, *(n.test for n in inside if isinstance(n, ast.If) and _leaves(n))]
+    exits = exit_tests(node)
     endless = _is_endless(node)
     printed = {id(m) for n in inside if called(n) in _OUTPUT for m in ast.walk(n)}
     read = {

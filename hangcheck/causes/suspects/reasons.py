@@ -1,0 +1,134 @@
+"""The sentences on why a statement did not end a wait, and the fixes that follow from them."""
+
+from typing import NamedTuple
+
+from hangcheck.causes.finding import shortened
+from hangcheck.model import paths
+from hangcheck.model.leads import Match, Need, Statement
+from hangcheck.model.names import capital
+from hangcheck.model.snapshot import Frame, PastEvent
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.index import Scene, per_scene
+
+_BLOCKS = {"if": "the test", "except": "the `except`", "case": "the `case`"}
+
+
+class Goal(NamedTuple):
+    """The wait from which a search has started, and the statement that would end it."""
+
+    waiter: Actor
+    need: Need
+    supplier: Statement
+    match: Match
+
+
+def _call(statement: Statement) -> str:
+    return "the top level" if statement.function == "<module>" else f"{statement.name}()"
+
+
+def _purpose(goal: Goal, statement: Statement) -> str:
+    """A sentence on what the statement is good for."""
+    need, supplier = goal.need, goal.supplier
+    loop = f"the loop at {paths.at(need.file, need.loop)}"
+    ended = loop if need.loop else f"the wait for `{need.expression}`"
+    verb = "would end" if goal.match == "same name" else "may end"
+    if statement is supplier:
+        return f"`{statement.action}` {verb} {ended}."
+    subject = f"`{statement.action}`" + ", which is handed on here," * statement.hands_on
+    return f"{subject} leads to `{supplier.action}`, which {verb} {ended}."
+
+
+def _bypass(statement: Statement) -> str:
+    line, keyword = statement.bypasses[0].line, statement.bypasses[0].keyword
+    return f"{_BLOCKS.get(keyword, f'the `{keyword}`')} at line {line}"
+
+
+def not_done(
+    scene: Scene, goal: Goal, statement: Statement, was_called: bool | None, has_run: bool | None
+) -> tuple[str, str]:
+    """What was seen of a statement, and the fix if one follows."""
+    function, line = _call(statement), f"line {statement.line}"
+    where = " in any process that is still there" * (len(scene.processes) > 1)
+    called = f"{capital(function) if ' ' in function else function} has run, "
+    if was_called is False:
+        seen = f"But {function} has never been called{where}."
+    elif has_run is False:
+        around = f": {_bypass(statement)} leads round it" if statement.bypasses else ""
+        seen = f"{called * bool(was_called)}but {line} never has{where}{around}."
+        seen = seen if was_called else f"But {line} has never run{where}{around}."
+    elif statement.bypasses:
+        seen = f"{called}and {_bypass(statement)}" if was_called else capital(_bypass(statement))
+        seen += f" can lead round {line}."
+    elif has_run:
+        seen = f"{capital(line)} has run, but before the wait began, or on another object."
+    else:
+        seen = f"{called}so {line} came too early, or not at all." if was_called else ""
+    why = " ".join(filter(None, [_purpose(goal, statement), seen, _ending(scene, statement)]))
+    return why, _fix_bypass(goal, statement) if was_called is not False else ""
+
+
+def _is_users_own(goal: Goal, statement: Statement) -> bool:
+    """Whether the user has written both the wait and the very statement that would end it."""
+    frames = (frame for frame in goal.waiter.user_frames[:1] if frame.line == goal.need.line)
+    is_sure = goal.match != "any" and statement is goal.supplier and not goal.need.loop
+    return is_sure and not statement.module and any(f.file == goal.need.file for f in frames)
+
+
+def _fix_bypass(goal: Goal, statement: Statement) -> str:
+    # What is put or taken depends on the data, so a way round that may well be meant.
+    is_signal = {"set", "release", "task_done", "set_result"}.intersection(goal.need.methods)
+    if not (statement.bypasses and is_signal and _is_users_own(goal, statement)):
+        return ""
+    line, keyword = statement.bypasses[0].line, statement.bypasses[0].keyword
+    place = paths.at(statement.file, line)
+    if keyword in _BLOCKS:
+        return ""
+    return f"Call `{statement.action}` before the `{keyword}` at {place} too, or from a `finally`."
+
+
+def _ending(scene: Scene, statement: Statement) -> str:
+    """A sentence on the latest thread that was started in this function, and has ended."""
+    for event in reversed(_past(scene)):
+        if event.what == "end" and _frame_in(event, statement):
+            ago = scene.snapshot.time - event.time
+            return f"{event.actor}, which ran it, ended normally {ago:.1f} s ago."
+    return ""
+
+
+def held_up(goal: Goal, statement: Statement, actor: Actor) -> str:
+    return (
+        f"{_purpose(goal, statement)} That is at line {statement.line}, but {actor.title} "
+        f"{actor.wait.text} here."
+    )
+
+
+@per_scene
+def _past(scene: Scene) -> list[PastEvent]:
+    events = [event for process in scene.snapshot.processes for event in process.past]
+    deaths = (death for _, death in scene.deaths)
+    events += [PastEvent("exception", d.name, d.time, d.frames, d.cause) for d in deaths]
+    return sorted(events, key=lambda event: event.time)
+
+
+def _frame_in(event: PastEvent, statement: Statement) -> Frame | None:
+    place = (statement.file, statement.name)
+    return next((frame for frame in event.frames if (frame.file, frame.name) == place), None)
+
+
+def failure_in(scene: Scene, statement: Statement) -> PastEvent | None:
+    """The latest exception or cancellation that went through a statement's function."""
+    failures = (event for event in _past(scene) if event.what in ("exception", "cancellation"))
+    return next((event for event in list(failures)[::-1] if _frame_in(event, statement)), None)
+
+
+def raised(goal: Goal, statement: Statement, failure: PastEvent) -> tuple[Frame, str, str]:
+    """The line that an exception came out of, what that meant for the wait, and the fix."""
+    frame = _frame_in(failure, statement)
+    assert frame is not None
+    what = shortened(failure.cause) or "a cancellation"
+    why = f"{_purpose(goal, statement)} That is at line {statement.line}, but this raised {what}."
+    is_skipped = frame.line < statement.line and _is_users_own(goal, statement)
+    is_signal = {"set", "release", "task_done"}.intersection(goal.need.methods)
+    place = paths.at(statement.file, statement.line)
+    fix = f"Move `{statement.action}` ({place}) into a `finally` around line {frame.line}."
+    return frame, why, fix if is_skipped and is_signal else ""

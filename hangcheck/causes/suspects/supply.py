@@ -1,0 +1,156 @@
+"""Follow a wait back to the code that would end it, and ask why that did not happen.
+
+    def finish(job, rows):
+        if not rows:
+            return          # The function was called, so its callers are not at fault.
+        job.done.set()      # This line never ran.
+
+If a function was never called, the question passes to its callers. If an actor is still inside it,
+the question passes to that actor's own wait. Each step makes a clue weigh less.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hangcheck.causes.finding import Finding
+from hangcheck.causes.suspects import reasons
+from hangcheck.causes.suspects.clue import Clue, suspect_at
+from hangcheck.causes.suspects.reasons import Goal
+from hangcheck.graph.sets import StuckSet
+from hangcheck.model.leads import Match, Need, Statement
+from hangcheck.model.snapshot import Frame
+from hangcheck.scene.actors import Actor
+from hangcheck.scene.usage import SUPPLIES
+from hangcheck.scene.waits import LOCKS
+
+_MATCHES: dict[Match, float] = {"same name": 1.0, "related name": 0.85, "any": 0.5}
+_OUTER_FRAME = 0.8
+"""A wait that is seen in the frame further out says less than the one that it leads to."""
+_NEGLIGIBLE = 0.03
+_MOST_ACTORS = 200
+
+
+def clues(stuck: StuckSet, finding: Finding) -> list[Clue]:
+    if not stuck.snapshot.leads.needs:
+        return []
+    search = _Search(stuck)
+    for actor, weight in waiters(stuck, finding).items():
+        search.ask_actor(actor, weight)
+    return search.clues
+
+
+def waiters(stuck: StuckSet, finding: Finding) -> dict[Actor, float]:
+    """One actor of each stack, with how likely its wait is to be the one that should have ended."""
+    weights = dict.fromkeys(finding.witness if finding.kind != "slow" else (), 1.0)
+    # Whoever waits for a lock that no one holds will never go on, wherever the main thread is.
+    lost = (a for a in stuck.scene.actors if a.wait.kind == "lock" and not a.wait.awaited)
+    groups = (stuck.ends, lost, stuck.chain, stuck.awaited, stuck.scene.actors)
+    for group, weight in zip(groups, (0.95, 0.9, 0.8, 0.6, 0.35), strict=True):
+        for actor in group:
+            weights.setdefault(actor, weight)
+    firsts: dict[tuple[tuple[str, int], ...], Actor] = {}
+    for actor in (actor for actor in weights if not actor.was_reported):
+        firsts.setdefault(tuple((frame.file, frame.line) for frame in actor.frames), actor)
+    return {actor: weights[actor] for actor in list(firsts.values())[:_MOST_ACTORS]}
+
+
+class _Search:
+    def __init__(self, stuck: StuckSet) -> None:
+        self._stuck, self._leads = stuck, stuck.snapshot.leads
+        self.clues: list[Clue] = []
+        self._needs: dict[tuple[str, int], list[Need]] = defaultdict(list)
+        for need in self._leads.needs:
+            self._needs[need.file, need.line].append(need)
+        self._inside: dict[tuple[str, str], dict[int, tuple[Actor, Frame]]] = defaultdict(dict)
+        """By function, one actor for each line of it at which some actor is."""
+        for actor in stuck.scene.actors:
+            for frame in actor.frames:
+                self._inside[frame.file, frame.name].setdefault(frame.line, (actor, frame))
+        self._asked: dict[object, float] = {}
+        self._has_lost_processes = any(d.what == "process" for _, d in stuck.scene.deaths)
+
+    def _is_new(self, subject: object, weight: float) -> bool:
+        """A subject is asked about again only if it has been reached by a better way."""
+        if weight <= self._asked.get(subject, _NEGLIGIBLE):
+            return False
+        self._asked[subject] = weight
+        return True
+
+    def ask_actor(self, actor: Actor, weight: float) -> None:
+        if not self._is_new(actor, weight):
+            return
+        for need, share in self._needs_of(actor):
+            for index, match in need.suppliers.items():
+                goal = Goal(actor, need, self._leads.statements[index], match)
+                self._ask_statement(index, weight * share * _MATCHES[match], goal, False)
+
+    def _needs_of(self, actor: Actor) -> Iterator[tuple[Need, float]]:
+        wait, share = actor.wait, 1.0
+        ending = {*SUPPLIES.get(wait.kind, ()), *SUPPLIES.get(actor.exact_wait.kind, ())}
+        # An actor that wakes by itself, or is meant to wait for work, is kept by its loop.
+        is_kept_by_loop = wait.kind in ("sleep", "running") or actor.has_time_limit or wait.is_idle
+        is_explained = bool(wait.blocked_by) and wait.kind not in LOCKS
+        for frame in actor.frames:
+            needs = self._needs.get((frame.file, frame.line), [])
+            for need in needs:
+                if need.loop:
+                    yield need, share * (0.9 if is_kept_by_loop else 0.5)
+                elif not is_explained:
+                    is_that_wait = not ending or share < 1 or ending.intersection(need.methods)
+                    yield need, share * (1.0 if is_that_wait else 0.4)
+            share *= _OUTER_FRAME if needs else 1
+
+    def _ask_statement(self, index: int, weight: float, goal: Goal, is_unmade: bool) -> None:
+        """`is_unmade` says that the statement's call is of a function that was never called."""
+        if not self._is_new((index, is_unmade), weight):
+            return
+        statement = self._leads.statements[index]
+        inside = list(self._inside[statement.file, statement.name].values())
+        if any(frame.line == statement.line for _, frame in inside) and statement is goal.supplier:
+            return  # An actor is at this very line, so the line is a wait and no supply.
+        was_called = True if inside or statement.function == "<module>" else statement.was_called
+        has_run = statement.has_run
+        if self._has_lost_processes:  # What they ran, no one can tell any more.
+            was_called, has_run = was_called or None, has_run or None
+        self._ask_inside(statement, inside, weight, goal)
+        if failure := reasons.failure_in(self._stuck.scene, statement):
+            frame, why, fix = reasons.raised(goal, statement, failure)
+            self._add(weight * (0.8 if has_run else 1.0), frame, why, fix)
+        own, callers = _shares(statement, was_called, has_run, bool(inside))
+        if is_unmade and was_called and has_run is None:
+            # Either the call was bypassed, or it is of another function by the same name.
+            own = 0.9 if statement.bypasses and not statement.hands_on else 0.2
+        why, fix = reasons.not_done(self._stuck.scene, goal, statement, was_called, has_run)
+        self._add(weight * own, statement, why, fix)
+        # Of many callers by one name, most are some other class's.
+        share = callers / max(1, len(statement.callers) / 2) ** 0.3
+        for caller in statement.callers:
+            self._ask_statement(caller, weight * share, goal, was_called is False)
+
+    def _ask_inside(
+        self, statement: Statement, inside: list[tuple[Actor, Frame]], weight: float, goal: Goal
+    ) -> None:
+        for actor, frame in (each for each in inside if each[0] is not goal.waiter):
+            if actor.wait.kind != "running":
+                self._add(weight * 0.3, frame, reasons.held_up(goal, statement, actor), "")
+                self.ask_actor(actor, weight * 0.8)
+
+    def _add(self, weight: float, place: Frame | Statement, why: str, fix: str) -> None:
+        self.clues.append(Clue(weight, suspect_at(self._stuck.snapshot.system, place, why), fix))
+
+
+def _shares(
+    statement: Statement, was_called: bool | None, has_run: bool | None, is_running: bool
+) -> tuple[float, float]:
+    """How much of the suspicion stays with a statement, and how much passes to the callers."""
+    if was_called is False:
+        return 0.25, 0.95
+    if not statement.bypasses:
+        # With no way round it, the line is still to come, or ran too early or on another object.
+        is_cut_short = has_run is False and not is_running
+        return (0.8, 0.3) if is_cut_short else (0.25, 0.0 if is_running else 0.65)
+    if has_run is False:
+        return 1.0, 0.3
+    # The more ways there are round a line, the likelier it is that one of them was taken.
+    ways = min(len(statement.bypasses), 3)
+    return (0.45 if has_run else 0.65) + 0.05 * ways, 0.0 if is_running else 0.55

@@ -1,0 +1,110 @@
+"""Which functions and lines have ever run, from the counters that CPython keeps for itself.
+
+From 3.12 on, each call and each use of an attribute has a counter in the live bytecode, which its
+first run changes. 3.11 counts only how often a function is entered. Older and free-threaded
+interpreters tell nothing.
+"""
+
+import contextlib
+from functools import cached_property
+from typing import NamedTuple
+
+from hangcheck.observe.cpython import bytecode
+from hangcheck.observe.cpython.code import Code
+from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.cpython.program import Program
+
+_COUNTED = ("CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL")
+_NEVER_ENTERED = -8
+"""3.11's `QUICKENING_INITIAL_WARMUP_VALUE`."""
+_MOST_OBJECTS = 2000
+_WRAPPERS = ("staticmethod", "classmethod", "property")
+
+
+class Answer(NamedTuple):
+    """Each is None if the interpreter cannot tell."""
+
+    was_called: bool | None = None
+    has_run: bool | None = None
+
+
+class Usage:
+    def __init__(self, program: Program) -> None:
+        self._program, self._objects = program, program.objects
+        self._layout = program.interpreter.layout
+        self._codes: dict[tuple[str, str], list[Code]] = {}
+
+    def of(self, file: str, top: str, first_line: int, lines: range) -> Answer:
+        """Ask of some lines of the function that begins at `first_line`.
+
+        `top` is the name in the file's module of that function, or of the class or function that
+        it lies in.
+        """
+        if not (self._layout.co_warmup or self._layout.fresh_counter):
+            return Answer()
+        with contextlib.suppress(Unreadable, bytecode.Opaque):
+            if file not in self._modules:
+                return Answer(False, False) if self._modules else Answer()
+            for code in self._codes_in(file, top):
+                if code.first_line == first_line and not code.name.startswith("<"):
+                    return self._read_counters(code, lines)
+        return Answer()
+
+    @cached_property
+    def _modules(self) -> dict[str, int]:
+        files = self._program.interpreter.module_files()
+        return {self._program.absolute(file): self._program.modules[n] for n, file in files.items()}
+
+    def _codes_in(self, file: str, top: str) -> list[Code]:
+        """The code of a class's or a function's parts, however decorators have wrapped them."""
+        if (file, top) not in self._codes:
+            found = self._codes[file, top] = []
+            start = self._objects.attribute(self._modules[file], top)
+            todo = dict.fromkeys([start] if start else [])
+            for address in (queue := list(todo)):  # The queue grows as it is walked.
+                with contextlib.suppress(Unreadable):
+                    if self._objects.type_of(address).name == "code":
+                        found.append(self._program.interpreter.code(address))
+                    parts = [part for part in self._parts(address) if part and part not in todo]
+                    todo |= dict.fromkeys(parts)
+                    queue += parts[: _MOST_OBJECTS - len(queue)]
+            found[:] = [code for code in found if self._program.absolute(code.file) == file]
+        return self._codes[file, top]
+
+    def _parts(self, address: int) -> list[int]:
+        objects, referents = self._objects, self._program.referents
+        kind = objects.type_of(address)
+        if kind.name == "code":
+            return bytecode.constants(objects, self._program.interpreter.code(address))
+        if kind.name == "function":
+            function = referents.function(address)
+            return [function.code.address, *function.closure.values()]
+        if "type" in kind.bases:
+            return list(referents.members(address).values())
+        if kind.name in _WRAPPERS:
+            return referents.contents(address, kind, 8)
+        attributes = objects.attributes(address)
+        return [attributes.get(name, 0) for name in ("__wrapped__", "func")]
+
+    def _read_counters(self, code: Code, lines: range) -> Answer:
+        memory, layout = self._objects.memory, self._layout
+        start = code.address + layout.header
+        if layout.co_warmup:
+            was_called = memory.signed(start + layout.co_warmup, 2) != _NEVER_ENTERED
+            return Answer(was_called, None if was_called else False)
+        ran: dict[int, bool] = {}
+        first_branch = 1 << 30
+        for offset, name, _ in bytecode.instructions(self._objects, code):
+            if name in _COUNTED:
+                counter = memory.signed(start + layout.co_bytecode + offset + 2, 2)
+                ran[offset] = counter != layout.fresh_counter
+            elif "JUMP" in name or name.startswith(("RETURN_VALUE", "RETURN_CONST", "FOR_ITER")):
+                first_branch = min(first_branch, offset)
+        # A function may return before it comes to any counter, and then looks never called.
+        is_telling = any(ran.values()) or min(ran, default=first_branch) < first_branch
+        own = [has_run for offset, has_run in ran.items() if code.line(offset) in lines]
+        return Answer(any(ran.values()) if is_telling else None, _has_run(own))
+
+
+def _has_run(counters: list[bool]) -> bool | None:
+    return any(counters) if counters else None

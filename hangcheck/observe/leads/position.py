@@ -1,0 +1,118 @@
+"""A line's position in a syntax tree: its statement, the blocks around it, and its function."""
+
+import ast
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from hangcheck.model.leads import Bypass
+from hangcheck.observe.source.syntax import FUNCTIONS, own_nodes
+
+Block = ast.stmt | ast.ExceptHandler | ast.match_case
+LOOPS = (ast.While, ast.For, ast.AsyncFor)
+_EXITS = {ast.Return: "return", ast.Raise: "raise", ast.Continue: "continue", ast.Break: "break"}
+
+
+def _span(node: Block) -> range:
+    first = node.pattern.lineno if isinstance(node, ast.match_case) else node.lineno
+    last = node.body[-1] if isinstance(node, ast.match_case) else node
+    return range(first, (last.end_lineno or first) + 1)
+
+
+def _blocks(node: ast.AST) -> list[Block]:
+    return [child for child in ast.iter_child_nodes(node) if isinstance(child, Block)]
+
+
+def header_nodes(node: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a statement, without the statements inside it."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, Block):
+            yield from ast.walk(child)
+
+
+@dataclass(frozen=True)
+class Position:
+    path: tuple[ast.AST, ...]
+    """The module first, and the statement last."""
+
+    @property
+    def statement(self) -> ast.AST:
+        return self.path[-1]
+
+    @property
+    def definitions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+        return [node for node in self.path[:-1] if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
+
+    @property
+    def scope(self) -> ast.AST:
+        """The function that the statement is in, or else its class or module."""
+        return self.definitions[-1] if self.definitions else self.path[0]
+
+    @property
+    def function(self) -> str:
+        return ".".join(node.name for node in self.definitions) or "<module>"
+
+    @property
+    def within_scope(self) -> tuple[ast.AST, ...]:
+        return self.path[self.path.index(self.scope) :]
+
+    @property
+    def lines(self) -> range:
+        """The statement's own lines, without those of the statements inside it."""
+        numbers = [n.lineno for n in header_nodes(self.statement) if hasattr(n, "lineno")]
+        return range(min(numbers, default=0), max(numbers, default=0) + 1)
+
+    def bypasses(self) -> list[Bypass]:
+        """The ways in which the function can return without having run the statement."""
+        found: list[Bypass] = []
+        nodes = self.within_scope
+        for outer, inner in itertools.pairwise(nodes):
+            found += _condition(outer, inner)
+            in_loop = any(isinstance(node, LOOPS) for node in nodes[: nodes.index(inner)])
+            found += _exits_before(outer, inner, in_loop)
+        return found[::-1]
+
+
+def positions_at(tree: ast.AST, line: int) -> list[Position]:
+    """The statements that have this line as one of their own. `if done: break` is two of them."""
+    found, todo = [], [Position((tree,))]
+    for position in todo:  # The list grows as it is walked.
+        inside = [block for block in _blocks(position.statement) if line in _span(block)]
+        todo += [Position((*position.path, block)) for block in inside]
+        if len(position.path) > 1 and line in position.lines:
+            found.append(position)
+    return found
+
+
+def _condition(outer: ast.AST, inner: ast.AST) -> list[Bypass]:
+    match outer:
+        case ast.If() if not _is_main_check(outer):
+            return [Bypass(outer.lineno, "if")]
+        case ast.ExceptHandler():
+            return [Bypass(outer.lineno, "except")]
+        case ast.match_case():
+            return [Bypass(outer.pattern.lineno, "case")]
+        case ast.Try() if inner in outer.orelse:
+            return [Bypass(outer.handlers[0].lineno, "except")]
+    return []
+
+
+def _is_main_check(node: ast.If) -> bool:
+    return any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))
+
+
+def _exits_before(outer: ast.AST, inner: ast.AST, in_loop: bool) -> list[Bypass]:
+    """The exits in the statements above `inner` in its own block. A `finally` has none."""
+    blocks = (value for _, value in ast.iter_fields(outer) if isinstance(value, list))
+    siblings = next(block for block in blocks if inner in block)
+    found = []
+    for earlier in siblings[: siblings.index(inner)] if isinstance(inner, ast.stmt) else ():
+        if isinstance(earlier, (*FUNCTIONS, ast.ClassDef)):
+            continue
+        leaves_our_loop = in_loop and not isinstance(earlier, LOOPS)
+        for node in own_nodes(earlier):
+            if type(node) in _EXITS and isinstance(node, ast.stmt):
+                if leaves_our_loop or isinstance(node, ast.Return | ast.Raise):
+                    found.append(Bypass(node.lineno, _EXITS[type(node)]))
+    return sorted(found, key=lambda bypass: bypass.line)

@@ -1,0 +1,165 @@
+"""Collect the leads of one snapshot."""
+
+import ast
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hangcheck.model import paths
+from hangcheck.model.leads import Leads, Match, Need, Statement
+from hangcheck.model.snapshot import Frame, Process, Snapshot
+from hangcheck.observe import ownership
+from hangcheck.observe.cpython.usage import Usage
+from hangcheck.observe.files import Files
+from hangcheck.observe.inspection import Inspector
+from hangcheck.observe.leads import suppliers
+from hangcheck.observe.leads.code import Code
+from hangcheck.observe.leads.needs import Awaited, awaited_by_line, awaited_by_loops
+from hangcheck.observe.leads.suppliers import Found
+from hangcheck.observe.source.syntax import FUNCTIONS
+from hangcheck.scene.actors import is_outside_python, package
+
+_MOST_FRAMES, _MOST_STATEMENTS, _MOST_SUPPLIERS, _MOST_CALLERS = 6, 300, 20, 12
+_DEEPEST_CALLER, _MOST_PROCESSES = 4, 16
+_BEST_FIRST: list[Match] = ["same name", "related name", "any"]
+
+
+def add_leads(
+    snapshot: Snapshot,
+    stacks: list[tuple[Process, list[Frame]]],
+    modules: dict[str, str],
+    files: Files,
+    inspector: Inspector,
+) -> None:
+    """The stacks that matter most come first. `modules` has the file of each loaded module."""
+    frames = [(process, frame) for process, stack in stacks for frame in _waiting(stack)]
+    pids = list(dict.fromkeys(process.pid for process, _ in stacks if process.python))
+    with contextlib.ExitStack() as opened:
+        usages = [opened.enter_context(inspector.usage(p, files)) for p in pids[:_MOST_PROCESSES]]
+        code = Code(files, _searched_files([frame for _, frame in frames], modules, files))
+        search = _Search(code, list(filter(None, usages)))
+        for process, frame in {(f.file, f.line): (p, f) for p, f in frames}.values():
+            search.add_needs(process, frame)
+        search.add_callers()
+    snapshot.leads = search.leads
+    snapshot.leads.is_complete = bool(modules) and not code.was_cut_short
+    _name_distributions(snapshot, files)
+
+
+def _waiting(stack: list[Frame]) -> list[Frame]:
+    """The frames that may say what is awaited. Those that only called the user's code do not."""
+    frames = list(filter(is_outside_python, stack))
+    own = [index for index, frame in enumerate(frames) if frame.user]
+    if own:
+        return frames[: own[-1] + 1][:_MOST_FRAMES]
+    # With no code of the user's on its stack, an event loop's thread is only its tasks' carrier.
+    return [] if any(f.name == "run_forever" for f in stack) else frames[:_MOST_FRAMES]
+
+
+def _searched_files(frames: list[Frame], modules: dict[str, str], files: Files) -> list[str]:
+    packages = set(map(package, frames))
+    loaded = (files.bare_frame(file) for file in modules.values() if file.endswith(".py"))
+    others = [frame for frame in loaded if frame.user or package(frame) in packages - {""}]
+    return list(dict.fromkeys(f.file for f in (*frames, *sorted(others, key=package))))
+
+
+def _name_distributions(snapshot: Snapshot, files: Files) -> None:
+    places = {
+        package(frame): frame
+        for process in snapshot.processes
+        for each in (*process.threads_and_tasks, *process.deaths)
+        for frame in each.frames
+        if paths.site_of(frame.file) and frame.module
+    }
+    snapshot.system.distributions = {
+        name: ownership.distribution_of(files.find(paths.site_of(frame.file)), frame.module)
+        for name, frame in places.items()
+    }
+
+
+class _Search:
+    def __init__(self, code: Code, usages: list[Usage]) -> None:
+        self._code, self._usages = code, usages
+        self.leads = Leads()
+        self._indexes: dict[ast.AST, int] = {}
+        self._found: list[tuple[Found, int]] = []
+        """For each statement of the leads: where it is, and how many calls from a supplier."""
+        self._aliases: dict[int, dict[int, set[str]]] = {}
+
+    def add_needs(self, process: Process, frame: Frame) -> None:
+        for position in self._code.at(frame.file, frame.line)[-1:]:
+            needs = [*awaited_by_line(position), *awaited_by_loops(self._code, position)]
+            for awaited in {(ast.unparse(a.node), a.methods): a for a in needs[::-1]}.values():
+                self._add_need(process, frame, awaited)
+
+    def _add_need(self, process: Process, frame: Frame, awaited: Awaited) -> None:
+        text = ast.unparse(awaited.node)
+        aliases = self._names_by_object(process).get(frame.refs.get(text, 0), set())
+        found = list(suppliers.suppliers(self._code, awaited, aliases))
+        found.sort(key=lambda each: _BEST_FIRST.index(each[1]))
+        if found and found[0][1] != "any":
+            # A variable may be any object, but an attribute with another name is another one.
+            found = [(f, match) for f, match in found if match != "any" or f.action.count(".") == 1]
+        need = Need(frame.file, frame.line, text, list(awaited.methods), awaited.loop)
+        for each, match in found[:_MOST_SUPPLIERS]:
+            for index in self._add([each], depth=0):
+                need.suppliers.setdefault(index, match)
+        self.leads.needs.append(need)
+
+    def _names_by_object(self, process: Process) -> dict[int, set[str]]:
+        if process.pid not in self._aliases:
+            names = self._aliases[process.pid] = defaultdict(set)
+            stacks = (party.frames for party in process.threads_and_tasks)
+            for refs in (process.globals, *(frame.refs for stack in stacks for frame in stack)):
+                for text, key in refs.items():
+                    names[key].add(text.rpartition(".")[2].partition("[")[0])
+            for each in names.values():
+                each.discard("self")
+        return self._aliases[process.pid]
+
+    def add_callers(self) -> None:
+        """Follow each supplier up to its callers, and those on for as long as they did not run."""
+        known: dict[ast.AST, list[int]] = {}
+        # Both lists grow as they are walked, so the nearest callers are added first.
+        for statement, (found, depth) in zip(self.leads.statements, self._found, strict=True):
+            if depth < _DEEPEST_CALLER and (depth < 2 or not statement.was_called):
+                if (function := found.position.scope) not in known:
+                    callers = list(suppliers.callers(self._code, found))
+                    callers.sort(key=lambda caller: caller.file != found.file)
+                    known[function] = self._add(callers[:_MOST_CALLERS], depth + 1)
+                statement.callers = known[function]
+
+    def _add(self, found: Iterable[Found], depth: int) -> list[int]:
+        indexes = []
+        for each in found:
+            node = each.position.statement
+            if node not in self._indexes and len(self._found) < _MOST_STATEMENTS:
+                self._indexes[node] = len(self._found)
+                self._found.append((each, depth))
+                self.leads.statements.append(self._statement(each))
+            indexes += [self._indexes[node]] if node in self._indexes else []
+        return indexes
+
+    def _statement(self, found: Found) -> Statement:
+        file, position, action, hands_on = found
+        files, line, bypasses = self._code.files, position.lines.start, position.bypasses()
+        module, source = files.bare_frame(file).module, files.source(file)
+        statement = Statement(file, line, position.function, module, action)
+        statement.bypasses, statement.hands_on = bypasses, hands_on
+        shown = [line]
+        for bypass in bypasses[:1]:  # An exit is shown with the test above it.
+            is_block = bypass.keyword in ("if", "except", "case")
+            shown += [bypass.line] if is_block else [bypass.line - 1, bypass.line]
+        statement.lines = {number: source.line(number) for number in sorted(shown)}
+        if isinstance(function := position.scope, FUNCTIONS):
+            first = min(node.lineno for node in (function, *function.decorator_list))
+            top = position.definitions[0].name
+            answers = [u.of(files.absolute(file), top, first, position.lines) for u in self._usages]
+            statement.was_called = _in_any([answer.was_called for answer in answers])
+            statement.has_run = _in_any([answer.has_run for answer in answers])
+        return statement
+
+
+def _in_any(answers: list[bool | None]) -> bool | None:
+    """Whether something happened in any process; None if one of them cannot tell."""
+    return True if any(answers) else None if None in answers or not answers else False
