@@ -7,7 +7,7 @@
 The witness is a lock that is taken, while no live actor is in code that would release it.
 """
 
-from hangcheck.causes.finding import Finding, died, waits
+from hangcheck.causes.finding import Finding, died, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import named_edges
 from hangcheck.model import paths
@@ -19,14 +19,6 @@ from hangcheck.scene.holders import Holder, holders_of, is_free
 from hangcheck.scene.index import Scene
 from hangcheck.scene.usage import sites_on
 from hangcheck.scene.waits import EXCLUSIVE
-
-_WITH_BLOCK = (
-    "Take it with a `with` block, or release it in a `finally`, so that every way out releases it."
-)
-_DO_NOT_KILL = (
-    "Do not kill a process that may hold a shared lock or queue: ask it to stop, or replace the "
-    "lock afterwards."
-)
 
 
 def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
@@ -120,12 +112,28 @@ def _never_released(scene: Scene, actor: Actor) -> Finding:
         "abandoned-lock",
         f"{waits(actor)}. {how} never released.",
         [actor, *wait.blocked_by],
-        _DO_NOT_KILL if deaths and deaths[-1].what == "process" else _WITH_BLOCK,
+        _fix(actor, site, deaths),
         evidence=[
             f"It is taken by a bare acquire() at {paths.at(s.file, s.line)}." for s in sites[:3]
         ],
         blame=Place(site.file, site.line, site.function) if site else None,
         end="" if wait.blocked_by else no_holder,
+        deaths=deaths[-1:],
+    )
+
+
+def _fix(waiter: Actor, site: Site | None, deaths: list[Death]) -> str:
+    lock = waiter.wait.resource
+    if deaths and deaths[-1].signal and (line := own_line(waiter)):
+        return (
+            f"Do not kill a process that may hold {lock.name}, which {line} needs: ask it to stop, "
+            "or replace the lock afterwards."
+        )
+    if site is None:
+        return ""
+    return (
+        f"Take `{site.target}` at {paths.at(site.file, site.line)} with a `with` block, or release "
+        "it in a `finally`, so that every way out releases it."
     )
 
 
@@ -153,8 +161,8 @@ def _kept_by_child(stuck: StuckSet, actor: Actor) -> Finding | None:
         f"{waits(actor)}. Whoever took it has let go, but process "
         f"{wait.blocked_by[0].process.pid} inherited the descriptor and keeps it locked.",
         [actor, *wait.blocked_by],
-        "Unlock with flock(LOCK_UN) before closing the file, or start child processes outside the "
-        "lock.",
+        f"Unlock {wait.resource.name} with flock(LOCK_UN) before closing the file, or start child "
+        "processes outside the lock.",
     )
 
 
@@ -170,5 +178,4 @@ def _kept_by_idler(stuck: StuckSet, actor: Actor) -> Finding | None:
         "abandoned-lock",
         f"{waits(actor)}. {capital(holders[0].title)} has it, and now waits for work.",
         [actor, *holders],
-        _WITH_BLOCK,
     )

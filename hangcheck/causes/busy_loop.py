@@ -18,10 +18,6 @@ from hangcheck.scene.actors import FEWEST_ROUNDS, Actor
 from hangcheck.scene.waits import LoopTest
 
 _LONG_CALL = 2.0
-_DEADLINE = (
-    "Give the loop a deadline, and check that what it waits for can still happen; better, wait on "
-    "an Event."
-)
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -30,7 +26,7 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
         if isinstance(actor.wait.resource, LoopTest):
             evidence = ["One dump cannot tell a long wait from an endless one."]
             summary = f"{waits(actor)}{actor.where}, for something that has not come."
-            return Finding("busy-loop", summary, [actor], _DEADLINE, evidence=evidence)
+            return Finding("busy-loop", summary, [actor], evidence=evidence)
         is_polling = actor.wait.kind in ("sleep", "running") and _has_gone_round(stuck, actor)
         if frame and frame.loop and is_polling:
             finding = _describe(actor, frame, frame.loop, "polls in")
@@ -51,7 +47,6 @@ def _describe(actor: Actor, frame: Frame, loop: Loop, how: str) -> Finding:
         "busy-loop",
         f"{capital(actor.title)} {how} the loop at {place}, and nothing changes.",
         [actor],
-        _DEADLINE,
         evidence=["It went round the loop again and again, and its variables stayed as they were."],
     )
 
@@ -64,8 +59,11 @@ def find_spinning(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
     actor, frame, loop = spinners[0]
     finding = _describe(actor, frame, loop, "spins at full speed in")
     body = source_of(stuck.scene, frame.file, loop.line, loop.line + 3)
-    if "recv" in body or ".read" in body:
-        finding.fix = "Leave the loop when a read returns nothing: that is the end of the stream."
+    if frame.user and ("recv" in body or ".read" in body):
+        finding.fix = (
+            f"Leave the loop at {paths.at(frame.file, loop.line)} when a read returns nothing: "
+            "that is the end of the stream."
+        )
     return finding
 
 
@@ -88,20 +86,18 @@ def _inside_library(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
     site = next((site for site in stuck.snapshot.sites if site.method in loops), None)
     if site is None or not any(map(computes, workers)):
         return None
-    library = loops[site.method]
+    library, place = loops[site.method], Place(site.file, site.line, site.function)
     for actor in filter(_stays_in_one_call, stuck.ends):
         is_all_native = all(worker is actor or not worker.frames for worker in workers)
         if is_all_native and library.name in actor.process.libraries:
             return Finding(
                 "busy-loop",
                 f"{capital(actor.title)} stays in one call{actor.where}, while {library.name} "
-                f"computes. The {site.method} at {paths.at(site.file, site.line)} is suspected of "
-                "never ending.",
+                f"computes. The {site.method} at {place} is suspected of never ending.",
                 [actor],
-                library.cures.get("busy-loop", ""),
-                ["If the loop is only long, give it more time."],
-                ["The loop's state cannot be seen, so it may also be getting on."],
-                Place(site.file, site.line, site.function),
+                f"For {place}: {cure}" if (cure := library.cures.get("busy-loop")) else "",
+                evidence=["The loop's state cannot be seen, so it may also be getting on."],
+                blame=place,
             )
     return None
 

@@ -9,7 +9,7 @@ is known in one of two ways: a library module marks it `in callback`, or a gener
 wait the relation `dispatcher`.
 """
 
-from hangcheck.causes.finding import Finding, waits
+from hangcheck.causes.finding import Finding, own_line, waits
 from hangcheck.graph.inferences.native_crews import is_native_thread, may_belong_to
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import all_edges, follow
@@ -47,13 +47,15 @@ def _ring_through_callback(actor: Actor) -> list[Actor] | None:
 def _describe(actor: Actor, ring: list[Actor]) -> Finding:
     library = actor.marks.get("in callback")
     runtime = actor.wait.resource.owner or (library.name if library else "")
-    worker = "task" if actor.task else "thread"
+    worker, line = "task" if actor.task else "thread", own_line(actor)
     return Finding(
         "callback-deadlock",
         f"{capital(actor.title)} runs a callback{f' for {runtime}' if runtime else ''}, and "
         f"{actor.wait.text}. That needs this same {worker}, which is busy with the callback.",
         list(dict.fromkeys([actor, *ring])),
-        f"Return from the callback at once, and do the waiting in another {worker}.",
+        f"Return from the callback at once, and make the call at {line} in another {worker}."
+        if line
+        else "",
         end="" if actor in ring else f"this very {worker}, once the callback has returned",
     )
 
@@ -73,7 +75,7 @@ def find_behind_spinner(stuck: StuckSet, workers: list[Actor]) -> Finding | None
                 f"{waits(actor)}, in a callback on a thread of {name}. {capital(holder.title)} "
                 f"keeps that lock until its own call{holder.where} is done.",
                 [actor, holder],
-                f"In the callback, use another connection or object of {name}'s, or none.",
+                f"In the callback{actor.where}, use another connection or object of {name}'s.",
                 evidence=[f"{capital(holder.title)} uses the CPU, but stays in that one call."],
             )
     return None

@@ -7,12 +7,10 @@ The witness is a waiter at the barrier, while no missing party is on its way the
 job are compared in `diagnose/job.py`.
 """
 
-from hangcheck.causes.finding import Finding, waits
+from hangcheck.causes.finding import Finding, is_own_wait, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.waits import Collective
-
-_SAME_ORDER = "Every participant must run the same collectives in the same order."
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -37,8 +35,7 @@ def _collective(actor: Actor, operation: Collective) -> Finding:
         "collective-mismatch",
         f"{waits(actor)}, which not all of its {peers} have reached.",
         [actor],
-        "" if is_local else run_all,
-        [_SAME_ORDER],
+        evidence=[] if is_local else [run_all],
         end=f"the {peers} that have not arrived",
     )
 
@@ -49,13 +46,15 @@ def _barrier(stuck: StuckSet, waiter: Actor) -> Finding:
     arrived = [actor for actor in at_barrier if actor.wait.resource.identity == barrier.identity]
     parties = waiter.obj(barrier.key).values.get("parties")
     count = f"{len(arrived)} of {parties}" if parties else str(len(arrived))
+    fix = (
+        f"Make every party reach {barrier.name} at {own_line(waiter)} the same number of times, or "
+        "have one that leaves early call its abort()."
+    )
     rest = "wait for something else" if absent else "have ended, or never come to it"
     return Finding(
         "collective-mismatch",
         f"Only {count} parties have reached {barrier.name}. The others {rest}.",
         [*arrived, *absent],
-        "Make every party reach the barrier the same number of times: move it out of the branch, "
-        "loop or early return that only some take.",
-        ["Have a party that leaves early call abort() on it."],
+        fix if is_own_wait(waiter) else "",
         end="" if absent else "the parties that never arrive",
     )

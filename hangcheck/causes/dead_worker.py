@@ -8,7 +8,7 @@
 The witness is a death, and a wait that the dead one would have ended.
 """
 
-from hangcheck.causes.finding import Finding, died, library_fix, waits
+from hangcheck.causes.finding import Finding, died, is_own_wait, library_advice, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.names import capital
 from hangcheck.model.snapshot import Death, Process
@@ -18,10 +18,6 @@ from hangcheck.scene.usage import last_name, targets_in
 from hangcheck.scene.waits import OPEN
 
 _MOST_WAITERS = 200
-_PASS_ERRORS_ON = (
-    "Catch errors in the worker and pass them to the waiter; send its end marker, set() or "
-    "task_done() from a `finally`."
-)
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -41,7 +37,6 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
                 f"{waits(actor)}, but every worker is idle: the task was lost, as it is when a "
                 "worker exits in the middle of one.",
                 [actor],
-                "Do not call exit() in a task.",
                 end=actor.wait.missing.text,
             )
     return find_crash_loop(stuck, ends) or _death_in_log(scene)
@@ -113,9 +108,6 @@ def find_crash_loop(stuck: StuckSet, _: list[Actor]) -> Finding | None:
         if sum(worker.started + 0.1 <= deaths[0].time for worker in workers) <= 1:
             finding = _describe(stuck.scene, actor, deaths[-1])
             finding.evidence.append(f"The pool has replaced {len(deaths)} dead workers.")
-            finding.other_fixes.append(
-                "See the workers' own errors: an initializer that raises does this."
-            )
             return finding
     return None
 
@@ -129,7 +121,7 @@ def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
         f"{capital(died(death))}. {capital(actor.title)} still {actor.wait.text}.",
         [actor],
         _fix(scene, actor, death),
-        [memory] if death.signal == "SIGKILL" else [],
+        evidence=[memory] if death.signal == "SIGKILL" else [],
         blame=place_of(frame) if frame else None,
         end=f"{name}, which is dead",
         deaths=[death],
@@ -137,19 +129,24 @@ def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
 
 
 def _fix(scene: Scene, actor: Actor, death: Death) -> str:
-    if death.what == "process":
-        # A poller's frames do not show the pool that it polls, but the pool's own thread does.
-        peers = scene.peers(actor) if actor.wait.kind == "sleep" else []
-        return library_fix(peers, "dead-worker") or (
-            "Wait with a timeout and check the worker's exitcode, or watch its sentinel with "
-            "multiprocessing.connection.wait."
-        )
-    if actor.wait.kind == "result" and death.frames and not first_user_frame(death.frames):
+    line, error = own_line(actor), death.cause.partition(":")[0]
+    if death.what != "process" and (frame := first_user_frame(death.frames)):
         return (
-            "Make what the tasks return and raise fit for unpickling, and let no callback raise: "
-            "either kills the pool's own thread."
+            f"Catch the {error} that comes out of {place_of(frame)}, and pass it to the waiter"
+            f"{actor.where}. Send the worker's end marker, set() or task_done() from a `finally`."
         )
-    return _PASS_ERRORS_ON
+    if death.what != "process" or not line:
+        return ""
+    # A poller's frames do not show the pool that it polls, but the pool's own thread does.
+    for peer in scene.peers(actor) if actor.wait.kind == "sleep" else ():
+        if advice := library_advice(peer, "dead-worker"):
+            return f"For {line}: {advice}"
+    if not is_own_wait(actor):
+        return ""
+    return (
+        f"At {line}, wait with a timeout and check the worker's exitcode, or watch its sentinel "
+        "with multiprocessing.connection.wait."
+    )
 
 
 def _death_in_log(scene: Scene) -> Finding | None:
@@ -162,7 +159,6 @@ def _death_in_log(scene: Scene) -> Finding | None:
         "dead-worker",
         f"{capital(died(death))}. Whoever awaits its work will wait for good.",
         [],
-        _PASS_ERRORS_ON,
         evidence=["The text has no stack of a waiting thread."],
         blame=place_of(frame) if frame else None,
     )

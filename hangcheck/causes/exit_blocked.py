@@ -6,11 +6,11 @@
 The witness is a main thread on its way out, and the chain from it.
 """
 
-from hangcheck.causes.finding import Finding
+from hangcheck.causes.finding import Finding, own_line
 from hangcheck.graph.exits import is_exiting
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model import paths
-from hangcheck.scene.actors import Actor, package
+from hangcheck.scene.actors import Actor, package, place_of
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -50,21 +50,20 @@ def _describe(stuck: StuckSet, exiting: Actor, ends: list[Actor]) -> Finding:
 
 
 def _fix(exiting: Actor, last: Actor) -> str:
-    started = last.thread.started if last.thread else None
-    if started and not started.user and last.entry_frame and last.entry_frame.module:
-        # No one can make a library's thread a daemon.
+    thread, entry = last.thread, last.entry_frame
+    start = place_of(thread.started) if thread and thread.started and thread.started.user else None
+    if start and entry and entry.module:  # No one can make a library's thread a daemon.
         return (
-            f"The thread belongs to {package(last.entry_frame)}. Close, stop or shut down the "
-            "object that you made with it before the main code ends, best in a `with` block or a "
-            "`finally`."
+            f"The call at {start} made {package(entry)} start this thread. Close, stop or shut "
+            "down that object before the main code ends, best in a `with` block or a `finally`."
         )
+    if not (line := own_line(last)):
+        return ""
     if last is exiting and not last.wait.needs_all:
-        return (
-            "Give the exit handler's wait a timeout, or do this clean-up before the main code ends."
-        )
+        return f"Do the clean-up at {line} before the main code ends, or give its wait a timeout."
     if last.process is not exiting.process:
-        return "Stop the child before the main code ends, or start it with daemon=True."
+        return f"Stop the child that is at {line} before the main code ends, or make it a daemon."
     return (
-        "Tell the thread to stop before the main code ends (atexit handlers run too late for "
-        "that), or start it with daemon=True."
+        f"Tell the thread that is at {line} to stop before the main code ends (atexit handlers run "
+        f"too late for that), or start it{f' at {start}' if start else ''} with daemon=True."
     )

@@ -5,35 +5,18 @@
 The witness is a chain that ends in a wait for something outside the program.
 """
 
-from hangcheck.causes.finding import Finding, waits
+from hangcheck.causes.finding import Finding, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.waits import Channel
 
 _FIXES = {
-    "listener": (
-        "If a client should have come, check its address. A server that is meant to idle needs no "
-        "change."
-    ),
-    "terminal": (
-        "Answer the prompt; where no one can, give the program stdin=DEVNULL or a flag that "
-        "skips it."
-    ),
-    "pipe": (
-        "Check the process at the other end. If no input is meant to come, run with `< /dev/null`."
-    ),
-    "file": (
-        "Find the holder with `lslocks`, or take the lock with LOCK_NB and retry up to a deadline."
-    ),
-    "fifo": (
-        "Start the other end first, or open the FIFO with O_NONBLOCK and poll up to a deadline."
-    ),
-    "device": "Check the device and its driver, and put a time limit on the call.",
+    "terminal": "Answer the prompt of {line}. Where no one can, skip it or give stdin=DEVNULL.",
+    "pipe": "If no input is meant to come to {line}, run the program with `< /dev/null`.",
+    "file": "Take the lock at {line} with LOCK_NB, and retry up to a deadline.",
+    "fifo": "Start the other end before {line}, or open the FIFO there with O_NONBLOCK.",
 }
-_SET_LIMIT = (
-    "Give the call a timeout (timeout= in requests and urllib, socket.settimeout), and check the "
-    "peer."
-)
+"""By the medium that is awaited. Any other call is to be given a time limit."""
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -41,7 +24,7 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
     if direct := [actor for actor in direct if not _listens_for_others(stuck, actor)]:
         return _describe(min(direct, key=lambda actor: actor.wait.is_idle))
     for actor in (actor for actor in ends if actor.wait.relation == "relay"):
-        fix = "Give the call a timeout or a deadline, and check the peer."
+        fix = _fix(actor, "network", actor.has_time_limit)
         is_idle = actor.wait.kind == "event" and stuck.graph.has_listener
         return Finding("external-wait", f"{waits(actor)}.", [actor], fix, is_idle=is_idle)
     return None
@@ -63,8 +46,12 @@ def _describe(actor: Actor) -> Finding:
         "external-wait",
         f"{waits(actor)}{limit if actor.syscall else ''}.",
         [actor],
-        _FIXES.get(
-            medium, "Check the peer, or shorten the time limit." if is_timed else _SET_LIMIT
-        ),
+        _fix(actor, medium, bool(is_timed)),
         is_idle=wait.is_idle,
     )
+
+
+def _fix(actor: Actor, medium: str, is_timed: bool) -> str:
+    if not (line := own_line(actor)) or is_timed or medium == "listener":
+        return ""
+    return _FIXES.get(medium, "Give the call at {line} a timeout.").format(line=line)

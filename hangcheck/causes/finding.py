@@ -18,7 +18,7 @@ class Finding:
     witness: list[Actor]
     """The actors whose edges make up the pattern. The first is the one to look at."""
     fix: str = ""
-    """The usual advice. A library's own advice takes its place."""
+    """A change to the user's own object, call or line, if one follows from the witness."""
     other_fixes: list[str] = field(default_factory=list)
     evidence: list[str] = field(default_factory=list)
     """What was seen beyond the waits of the witness."""
@@ -32,14 +32,22 @@ class Finding:
     """The deaths that the kind rests on."""
 
 
-def library_fix(actors: Iterable[Actor], kind: Kind) -> str:
-    """The first advice that a library of one of these actors has for this kind."""
-    for actor in actors:
-        owner = actor.libraries.named(actor.wait.resource.owner)
-        for library in (*actor.relevant_libraries, *filter(None, [owner])):
-            if fix := actor.libraries.ask(library, library.fix, actor, kind):
-                return fix
-    return ""
+def library_advice(actor: Actor, kind: Kind) -> str:
+    """The first advice that one of an actor's libraries has for this kind."""
+    owner = actor.libraries.named(actor.wait.resource.owner)
+    libraries = (*actor.relevant_libraries, *filter(None, [owner]))
+    answers = (actor.libraries.ask(each, each.fix, actor, kind) for each in libraries)
+    return next(filter(None, answers), "")
+
+
+def own_line(actor: Actor) -> str:
+    """The user's innermost line on an actor's stack, as in `app.py:12`; empty if there is none."""
+    return str(place_of(actor.user_frame)) if actor.user_frame else ""
+
+
+def is_own_wait(actor: Actor) -> bool:
+    """Whether the user's own line waits, and not a package on its behalf."""
+    return bool(actor.caller and actor.caller.user)
 
 
 def waits(actor: Actor) -> str:

@@ -8,7 +8,15 @@
 The witness is an edge to an actor that stayed in the parent. `inferences/forks.py` draws it.
 """
 
-from hangcheck.causes.finding import Finding, forked_at, library_fix, listed, plural
+from hangcheck.causes.finding import (
+    Finding,
+    forked_at,
+    is_own_wait,
+    library_advice,
+    listed,
+    own_line,
+    plural,
+)
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model import paths
 from hangcheck.model.snapshot import LostThread
@@ -31,27 +39,28 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
 def _describe(actor: Actor, missing: Missing) -> Finding:
     process, wait, spawn = actor.process, actor.wait, _how_to_spawn(actor)
     who = f"Process {process.pid}" if process.pid > 0 else "This process"
-    finding = Finding("fork-after-init", "", [actor], f"{spawn}.", blame=forked_at(actor))
+    finding = Finding("fork-after-init", "", [actor], spawn and f"{spawn}.", blame=forked_at(actor))
     if missing.runtime:
         finding.summary = (
             f"{who} was forked after {missing.runtime} had started its threads. The copy has none "
             "of them, and waits for one."
         )
-        finding.fix = f"{spawn}, or fork before {missing.runtime}'s first use."
+        finding.fix = spawn and f"{spawn}, or fork before {missing.runtime}'s first use."
     elif wait.kind == "lock":
         finding.summary = (
             f"{who} was forked while {wait.resource.name} was held. Its holder stayed in the "
             "parent, so the copy is locked for good."
         )
-        finding.other_fixes = [
-            "Or give the child a new lock, with os.register_at_fork(after_in_child=...)."
-        ]
+        if spawn and is_own_wait(actor) and (name := wait.resource.expression):
+            hook = "os.register_at_fork(after_in_child=...)"
+            finding.other_fixes = [f"Or give the child a new `{name}`, with {hook}."]
     else:
         finding.summary = (
             f"{who} was forked after a background thread had started. The copy has no such "
             f"thread, and {wait.text}."
         )
-        finding.other_fixes = ["Or create the pool, loop or thread in the child, after the fork."]
+        if spawn and (line := own_line(actor)):
+            finding.other_fixes = [f"Or create what {line} uses in the child, after the fork."]
     parent = str(process.ppid) if process.ppid > 0 else "the parent"
     finding.end = f"{missing.text} that stayed in {parent}"
     if fork := process.fork:
@@ -65,11 +74,16 @@ def _describe(actor: Actor, missing: Missing) -> Finding:
 
 def _how_to_spawn(actor: Actor) -> str:
     """The first half of a sentence, which a library may word in its own terms."""
-    if own := library_fix([actor], "fork-after-init"):
-        return own
+    fork = forked_at(actor)
+    if not (line := str(fork or "") or own_line(actor)):
+        return ""
+    if advice := library_advice(actor, "fork-after-init"):
+        return f"For {line}: {advice}"
+    if fork is None:
+        return f"Start the process that runs {line} with {_SPAWN}"
     if actor.inherited_frames:
-        return f"Start workers with {_SPAWN}"
-    return f"Replace the fork with subprocess or {_SPAWN}"
+        return f"Start the workers at {line} with {_SPAWN}"
+    return f"Replace the fork at {line} with subprocess or {_SPAWN}"
 
 
 def _name(thread: LostThread) -> str:

@@ -6,7 +6,7 @@
 The witness is an edge from a thread that needs the GIL to one that keeps it.
 """
 
-from hangcheck.causes.finding import Finding, listed, plural
+from hangcheck.causes.finding import Finding, listed, own_line, plural
 from hangcheck.graph.locks import native_lock
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text import lines, symbols
@@ -32,31 +32,27 @@ def _describe(keeper: Actor, starved: list[Actor]) -> Finding:
         f"{capital(keeper.title)} stays in one native call and keeps the GIL, so "
         f"{plural(len(starved), 'other thread')} cannot run.",
         [keeper, *starved],
-        _fix(keeper),
-        ["No timeout inside this process can end the call: that needs the GIL too."],
-        evidence,
+        _fix(keeper, own_line(keeper)) if keeper.user_frame else "",
+        evidence=[*evidence, "No timeout inside this process can end the call, without the GIL."],
     )
 
 
-def _fix(keeper: Actor) -> str:
+def _fix(keeper: Actor, line: str) -> str:
     if keeper.thread and keeper.thread.native_lock:
         return (
-            "Release the GIL before taking the native lock (Py_BEGIN_ALLOW_THREADS, "
-            "py::gil_scoped_release, ctypes.CDLL), or let go of that lock before calling back into "
-            "Python."
+            f"Release the GIL before the call at {line} takes its native lock "
+            "(Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release, ctypes.CDLL), or let go of that lock "
+            "before calling back into Python."
         )
     if keeper.syscall or symbols.is_blocked(keeper):
         return (
-            "Release the GIL around the blocking call (Py_BEGIN_ALLOW_THREADS; ctypes.CDLL does, "
-            "and ctypes.PyDLL does not)."
+            f"Release the GIL around the blocking call at {line} (Py_BEGIN_ALLOW_THREADS; "
+            "ctypes.CDLL does, and ctypes.PyDLL does not)."
         )
     frames = filter(None, (keeper.user_frame, *keeper.frames[:1]))
     if symbols.runs_regex(keeper) or any(map(lines.searches, frames)):
         return (
-            "If this is a regular expression, it backtracks: remove nested quantifiers such as "
-            "(a+)+, or make them possessive."
+            f"The regular expression that is used at {line} backtracks: remove nested quantifiers "
+            "such as (a+)+, or make them possessive."
         )
-    return (
-        "If the call should have returned by now, check its input and its loop's way out. Else run "
-        "it in another process, or in a form that releases the GIL."
-    )
+    return ""

@@ -8,14 +8,14 @@ The witness is the ring.
 """
 
 from hangcheck.causes.finding import Finding, listed
+from hangcheck.causes.lock_order import ring_fix
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import all_edges, rings, sure_edges
-from hangcheck.model import paths
 from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.holders import taken_at
 from hangcheck.scene.index import Scene
-from hangcheck.scene.naming import distinct_name, expression_for
+from hangcheck.scene.naming import expression_for
 from hangcheck.scene.waits import LOCKS
 
 
@@ -32,7 +32,7 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
         f"{capital(listed(actor.title for actor in ring))} wait for each other in a ring, so none "
         "of them can go on.",
         [last, *(actor for actor in ring if actor is not last)],
-        _around_library(ring) or _fix(stuck.scene, ring),
+        ring_fix(stuck.scene, ring),
         evidence=[line for pair in pairs if (line := _holds(stuck.scene, *pair))],
     )
 
@@ -82,64 +82,3 @@ def _holds(scene: Scene, waiter: Actor, holder: Actor) -> str:
     if alias not in ("", lock.expression):
         return f"{capital(holder.title)} holds {lock.name}, as `{alias}`."
     return "" if taken_at(scene, waiter, holder) else f"{capital(holder.title)} holds {lock.name}."
-
-
-def _fix(scene: Scene, ring: list[Actor]) -> str:
-    locks = [actor.wait.resource for actor in ring if actor.wait.kind in LOCKS]
-    if len({lock.identity for lock in locks}) > 1:
-        return _same_order(scene, ring)
-    if locks:
-        return f"Release {locks[0].name} before waiting for something that needs it."
-    return (
-        "Break the ring: let one party signal, or hand over its result, before it waits for the "
-        "other."
-    )
-
-
-def _same_order(scene: Scene, ring: list[Actor]) -> str:
-    """Each actor of the ring holds the lock that the actor before it awaits."""
-    pairs = zip(ring[-1:] + ring[:-1], ring, strict=True)
-    taken = [frame for waiter, holder in pairs if (frame := taken_at(scene, waiter, holder))]
-    if len(taken) < len(ring) or not all(actor.wait.kind == "lock" for actor in ring):
-        return "Take these locks in the same order everywhere."
-    where = f"{taken[-1].name}() ({paths.at(taken[-1].file, taken[-1].line)})"
-    if len({(frame.file, frame.line) for frame in taken}) < len(ring):
-        is_shared = ring[-1].wait.resource.is_shared
-        key = "a key that is the same in every process" if is_shared else "id"
-        return (
-            f"{where} takes its locks in the order of its arguments. Take them in the same order "
-            f"whatever those are: sort them first, by {key}."
-        )
-    held, wanted = (_short_name(scene, actor) for actor in ring[-2:])
-    model = f"the same order as in {taken[0].name}()"
-    why = model if len(ring) == 2 else "so that all use the same order"
-    return f"Take {wanted} before {held} in {where}, {why}."
-
-
-def _short_name(scene: Scene, waiter: Actor) -> str:
-    lock = waiter.wait.resource
-    name = distinct_name(scene, waiter, lock.key, lock.expression)
-    return f"`{name}`" if name else lock.name
-
-
-def _around_library(ring: list[Actor]) -> str:
-    """The user cannot reorder a library's locks, only their own calls."""
-    locks = [actor.wait.resource for actor in ring if actor.wait.kind in LOCKS]
-    caller = next((a for a in ring if a.wait.kind in LOCKS and a.wait.resource.owner), None)
-    if caller is None:
-        return ""
-    name = caller.wait.resource.owner
-    if own := [lock.name for lock in locks if not lock.owner]:
-        return (
-            f"The other lock belongs to {name}. Release {listed(own)} before calling it"
-            f"{caller.where}, or do not take it in the code that {name} calls."
-        )
-    if len({lock.identity for lock in locks}) > 1:
-        return (
-            f"These locks belong to {name}. Make the calls to it in the same order everywhere, or "
-            "put one lock of your own around them."
-        )
-    return (
-        f"The lock belongs to {name}. End the call or transaction that holds it before waiting for "
-        f"the thread that needs it{caller.where}, or collect that work and do it afterwards."
-    )

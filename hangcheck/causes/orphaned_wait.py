@@ -6,39 +6,17 @@
 The witness is a wait that is understood, and whose would-be suppliers have ended or wait too.
 """
 
-from hangcheck.causes.finding import Finding, listed, plural, waits
+from dataclasses import replace
+
+from hangcheck.causes.finding import Finding, is_own_wait, listed, own_line, plural, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.unknowns import unknown_at
 from hangcheck.model import paths
+from hangcheck.model.leads import Leads, Need
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.holders import is_free
-from hangcheck.scene.usage import sites_on
+from hangcheck.scene.usage import SUPPLIES, sites_on
 from hangcheck.scene.waits import OPEN
-
-_FIXES = {
-    "get": (
-        "Send an end marker to every consumer on every path, from a `finally` and with a blocking "
-        "put()."
-    ),
-    "put": (
-        "Keep a consumer running for as long as anything is put, or stop the producer when the "
-        "consumer stops."
-    ),
-    "drain": (
-        "Call task_done() for every get(), in a `finally`, and keep a consumer running until the "
-        "queue is empty."
-    ),
-    "event": (
-        "Set the event on every path, from a `finally`, and do not clear it before the waiter has "
-        "seen it."
-    ),
-    "condition": (
-        "Wait with wait_for(predicate), so that an early notify is not lost, and use notify_all()."
-    ),
-    "future": "Give the future a result or an exception on every path, or cancel it.",
-    "result": "Give the future a result or an exception on every path, or cancel it.",
-    "semaphore": "Release the semaphore on every path, best by taking it with `with`.",
-}
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -87,7 +65,9 @@ def _describe(stuck: StuckSet, actor: Actor) -> Finding:
         evidence.append(f"Not marked done: {left}. Still in the queue: {values.get('size', 0)}.")
     if wait.kind == "lock":
         evidence.append("The lock is free, so its wake-up was lost.")
-    elif sites := sites_on(stuck.scene, wait, only_sure=True):
+    elif need := _unmet_need(stuck.snapshot.leads, actor):
+        evidence.append(f"Nothing in your code calls `{need.expression}.{need.methods[0]}()`.")
+    elif not stuck.snapshot.leads.needs and (sites := sites_on(stuck.scene, wait, only_sure=True)):
         places = listed(f"{site.method}() at {paths.at(site.file, site.line)}" for site in sites)
         evidence.append(f"It would be ended by {places}.")
     is_servers = wait.kind in ("event", "future", "get") and stuck.graph.has_listener
@@ -95,8 +75,40 @@ def _describe(stuck: StuckSet, actor: Actor) -> Finding:
         "orphaned-wait",
         f"{waits(actor)}, and no one who could provide that is on the way.",
         [actor],
-        _FIXES.get(wait.kind, ""),
+        _fix(actor, values) if is_own_wait(actor) and wait.resource.expression else "",
         evidence=evidence,
         end="no one: every other party has ended, or waits too",
         is_idle=is_servers or stuck.parks.get(actor) == "sure",
     )
+
+
+def _unmet_need(leads: Leads, actor: Actor) -> Need | None:
+    """The user's own wait, if all of the user's code was searched and has nothing to end it."""
+    frame, methods = actor.caller, SUPPLIES.get(actor.wait.kind, ())
+    if not (frame and frame.user and leads.is_complete and methods):
+        return None
+    awaited = (frame.file, frame.line, actor.wait.resource.expression)
+    needs = (need for need in leads.needs if (need.file, need.line, need.expression) == awaited)
+    unmet = (n for n in needs if methods[0] in n.methods and not n.suppliers and not n.loop)
+    return next((replace(need, methods=list(methods)) for need in unmet), None)
+
+
+def _fix(actor: Actor, values: dict[str, int]) -> str:
+    """The fixes that the wait alone shows. Others come from a suspect, in `suspects/reasons.py`."""
+    kind, name, line = actor.wait.kind, actor.wait.resource.expression, own_line(actor)
+    loop = actor.user_frame.loop if actor.user_frame else None
+    if kind == "get" and loop:
+        return (
+            f"When the producers are done, put one end marker on `{name}` for each consumer, from "
+            f"a `finally`, and leave the loop at {line} on it."
+        )
+    if kind == "drain" and values.get("size") == 0:
+        return f"Call `{name}.task_done()` for every item that is taken, in a `finally`."
+    if kind in ("put", "drain"):
+        return (
+            f"Keep a consumer of `{name}` running until the call at {line} has returned, or skip "
+            "that call once the consumer has stopped."
+        )
+    if kind == "condition" and not loop and not actor.waits_in("threading", "wait_for"):
+        return f"At {line}, use `{name}.wait_for(predicate)`, so that an early notify is not lost."
+    return ""

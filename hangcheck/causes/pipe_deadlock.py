@@ -6,20 +6,12 @@
 The witness is a blocked writer or reader, and whoever has the other end and does not serve it.
 """
 
-from hangcheck.causes.finding import Finding, forked_at, listed, waits
+from hangcheck.causes.finding import Finding, forked_at, is_own_wait, listed, own_line, waits
 from hangcheck.graph import reach
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import all_edges, follow
 from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
-
-_COMMUNICATE = (
-    "Use communicate() or subprocess.run(), which read and write all pipes at once, or send the "
-    "output to a file."
-)
-_READ_MEANWHILE = (
-    "Read while the other side writes: receive before joining or sending more, or read in a thread."
-)
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -30,7 +22,7 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
     for actor in (actor for actor in stuck.chain if actor.wait.relation == "full pipe"):
         summary = f"{waits(actor)}, and does not read its output. A full pipe holds that up."
         end = "a full pipe, which this very thread would read"
-        return Finding("pipe-deadlock", summary, [actor], _COMMUNICATE, end=end)
+        return Finding("pipe-deadlock", summary, [actor], _communicate(actor), end=end)
     readers = [actor for actor in stuck.chain if actor.wait.kind == "read"]
     inherited = next(filter(None, (_end_kept_by_fork(stuck, reader) for reader in readers)), None)
     return inherited or next(filter(None, (_no_end(stuck, each) for each in readers[::-1])), None)
@@ -59,9 +51,23 @@ def _full(stuck: StuckSet, writer: Actor) -> Finding:
         "pipe-deadlock",
         f"{waits(writer)}. {why}",
         [reader, writer] if reader and blames_reader else [writer, *wait.blocked_by[:1]],
-        _COMMUNICATE if is_child_stream else _READ_MEANWHILE,
+        (_communicate if is_child_stream else _read_meanwhile)(reader or writer),
         end="" if reader else "a reader that is not reading",
     )
+
+
+def _communicate(parent: Actor) -> str:
+    if not is_own_wait(parent):
+        return ""  # The pipes are a package's, and so is the way in which they are read.
+    return (
+        f"In place of the call at {own_line(parent)}, use communicate() or subprocess.run(), which "
+        "read and write all pipes at once. Or send the child's output to a file."
+    )
+
+
+def _read_meanwhile(reader: Actor) -> str:
+    line = own_line(reader)
+    return line and f"Read while the other side writes: before the call at {line}, or in a thread."
 
 
 def _would_be_reader(stuck: StuckSet, writer: Actor) -> Actor | None:
@@ -91,18 +97,22 @@ def _end_kept_by_fork(stuck: StuckSet, reader: Actor) -> Finding | None:
         return None
     if not writer.frames or stuck.graph.can_move(writer):
         return None
+    fork = forked_at(writer)
     return Finding(
         "pipe-deadlock",
         f"{waits(reader)}. Its parent has closed the writing end, but process "
         f"{writer.process.pid} was forked while that was open, and still has a copy.",
         [reader, *wait.blocked_by],
-        'Close the copy in the forked process, or start that with get_context("spawn").',
-        blame=forked_at(writer),
+        f'Close the copy in the process forked at {fork}, or start that with get_context("spawn").'
+        if fork
+        else "",
+        blame=fork,
     )
 
 
 def _no_end(stuck: StuckSet, reader: Actor) -> Finding | None:
     writers = reader.wait.blocked_by
+    line = next(filter(None, map(own_line, (reader, *stuck.path(reader), *writers))), "")
     if writers and all(_was_left_behind(stuck, writer, reader) for writer in writers):
         names = listed(f"{writer.process.pid} ({writer.process.name})" for writer in writers)
         why = (
@@ -110,24 +120,24 @@ def _no_end(stuck: StuckSet, reader: Actor) -> Finding | None:
             "the writing end."
         )
         fix = (
-            "Start the background process with stdout and stderr set to DEVNULL, or wait for the "
-            "child instead of the end of file."
+            f"Start process {names} with stdout and stderr set to DEVNULL, or wait at {line} for "
+            "the child instead of the end of file."
         )
     elif not writers and not _has_writing_peer(stuck, reader):
         why = "The only writing end still open is in this very process."
         fix = (
-            "Close this process's own copy of the writing end once it has been handed on, or once "
-            "all is written."
+            f"Before the call at {line}, close this process's own copy of the writing end, once it "
+            "has been handed on or all is written."
         )
     elif reader in follow(writers, all_edges) and not stuck.graph.can_move(reader):
         why = f"{capital(writers[0].title)} holds the writing end, and {writers[0].wait.text}."
         fix = (
-            "Close the writing end, in every process that has a copy, before waiting; flush what "
-            "was written."
+            f"Before the wait at {line}, flush what was written, or close the writing end in every "
+            "process that has a copy."
         )
     else:
         return None
-    return Finding("pipe-deadlock", f"{waits(reader)}. {why}", [reader, *writers], fix)
+    return Finding("pipe-deadlock", f"{waits(reader)}. {why}", [reader, *writers], line and fix)
 
 
 def _was_left_behind(stuck: StuckSet, writer: Actor, reader: Actor) -> bool:

@@ -9,23 +9,11 @@ The witness is a ring, with no lock in it, through a wait for a slot. A pool tha
 that it has is a witness too, if no one is on the way to give anything back.
 """
 
-from hangcheck.causes.finding import Finding, waits
+from hangcheck.causes.finding import Finding, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import Edges, named_edges, rings, sure_edges
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.waits import EXCLUSIVE
-
-_SECOND_POOL = (
-    "Do not wait inside a pool's task for another task of the same pool: give the inner work a "
-    "pool of its own, or call it directly. More workers only raise the load at which it hangs."
-)
-_ONE_AT_A_TIME = (
-    "Take one slot at a time: release it before asking for another, or pass on the one that is "
-    "already held. A larger limit only raises the load at which it hangs."
-)
-_GIVE_BACK = (
-    "Close or read to the end each response or connection before taking the next, best with `with`."
-)
 
 
 def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
@@ -38,9 +26,7 @@ def find_at_end(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
         return finding
     for actor in (actor for actor in ends if actor.wait.kind == "stock"):
         summary = f"{waits(actor)}, and all are in use."
-        return Finding(
-            "pool-starvation", summary, [actor], _GIVE_BACK, end="a slot that no one gives back"
-        )
+        return Finding("pool-starvation", summary, [actor], end="a slot that no one gives back")
     return None
 
 
@@ -68,16 +54,24 @@ def _workers(waiter: Actor) -> Finding:
     count = len(workers)
     who = "The pool's only worker waits" if count == 1 else f"All {count} workers of a pool wait"
     summary = f"{who} for work that is queued on the same pool, and no worker is left to run it."
-    return Finding("pool-starvation", summary, workers, _SECOND_POOL)
+    fix = (
+        f"Give the work that is awaited at {own_line(waiter)} a pool of its own, or call it "
+        "directly. More workers only raise the load at which it hangs."
+    )
+    return Finding("pool-starvation", summary, workers, fix if waiter.user_frame else "")
 
 
 def _slots(waiter: Actor) -> Finding:
     holders = waiter.wait.awaited
     who = "one who waits" if len(holders) == 1 else f"{len(holders)} parties who wait"
+    fix = (
+        f"Release a slot before asking for another at {own_line(waiter)}, "
+        "or pass on the one that is held. A larger limit only raises the load at which it hangs."
+    )
     return Finding(
         "pool-starvation",
         f"Every slot of {waiter.wait.resource.name} is taken by {who} for work that needs another "
         "slot.",
         [waiter, *holders],
-        _ONE_AT_A_TIME,
+        fix if waiter.user_frame else "",
     )

@@ -9,7 +9,7 @@ The witness is a ring that never leaves one thread.
 """
 
 from hangcheck.causes.abandoned_lock import has_left_block
-from hangcheck.causes.finding import Finding, waits
+from hangcheck.causes.finding import Finding, is_own_wait, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.reentry import is_finaliser
 from hangcheck.model import paths
@@ -21,13 +21,6 @@ from hangcheck.scene.waits import LOCKS
 
 _OWN_WORK = ("direct", "holder", "interrupted")
 """A ring of one with another relation is a callback's, a pool's or a pipe's."""
-_IN_HANDLER = (
-    "Take no lock in a signal handler: set a flag, or put on a queue.SimpleQueue, and do the work "
-    "outside."
-)
-_IN_FINALISER = (
-    "Take no lock in __del__ or a weakref callback: put the work on a queue.SimpleQueue."
-)
 
 
 def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
@@ -49,7 +42,7 @@ def _own_lock(scene: Scene, actor: Actor) -> Finding | None:
     holders = holders_of(scene, actor.process, lock.key)[:1] if lock.key else []
     if any(has_left_block(actor, holder) for holder in holders):
         return None
-    how, fix = _how_it_came_back(actor)
+    how, fix = _how_it_came_back(actor), _fix(actor)
     evidence = [
         f"It took it in {frame.name}(), around {paths.at(frame.file, hold.line or frame.line)}."
         for _, frame, hold in holders
@@ -59,46 +52,70 @@ def _own_lock(scene: Scene, actor: Actor) -> Finding | None:
     return Finding("self-deadlock", summary.rstrip(), [actor], fix, evidence=evidence)
 
 
-def _how_it_came_back(actor: Actor) -> tuple[str, str]:
-    """How the thread came to ask for its lock again, and the advice for that."""
-    wait, frame = actor.wait, actor.user_frame
+def _how_it_came_back(actor: Actor) -> str:
     if handler := actor.signal_handler:
-        return f"The {handler.handles} handler {handler.name}() interrupted it.", _IN_HANDLER
+        return f"The {handler.handles} handler {handler.name}() interrupted it."
     if any(map(is_finaliser, actor.frames)):
-        return "A finaliser ran in the middle of the locked code.", _IN_FINALISER
-    if wait.relation == "interrupted":
-        return "", _IN_HANDLER
-    if wait.kind == "file-lock":
-        return "It has the file open twice.", "Lock through the descriptor that is already open."
-    if wait.resource.owner and frame:  # The user cannot make a library's lock re-entrant.
-        inside = "" if frame.name == "<module>" else f" in {frame.name}()"
-        return "", (
-            f"The lock belongs to {wait.resource.owner}, which holds it while it calls your code. "
-            f"Do not call it again{inside} ({paths.at(frame.file, frame.line)}): use a second "
-            "connection or object there, or note what is needed and do it once the outer call has "
-            "returned."
+        return "A finaliser ran in the middle of the locked code."
+    return "It has the file open twice." if actor.wait.kind == "file-lock" else ""
+
+
+def _fix(actor: Actor) -> str:
+    wait, frame, line = actor.wait, actor.user_frame, own_line(actor)
+    finaliser = next(filter(is_finaliser, actor.frames), None)
+    if frame is None or (finaliser and not finaliser.user):
+        return ""
+    if finaliser:
+        return f"Take no lock in the finaliser at {line}: put the work on a queue.SimpleQueue."
+    if actor.signal_handler or wait.relation == "interrupted":
+        return (
+            f"Take no lock in the signal handler at {line}: set a flag, or put on a "
+            "queue.SimpleQueue, and do the work outside."
         )
-    return "", "Use a re-entrant lock (RLock), or call a helper that expects the lock to be held."
+    if wait.kind == "file-lock":
+        return f"At {line}, use the lock or descriptor that is already open, and lock only once."
+    if is_own_wait(actor) and actor.obj(wait.resource.key).type == "_thread.lock":
+        return (
+            f"Make {wait.resource.name} a threading.RLock, or let {frame.name}() at {line} expect "
+            "it to be held."
+        )
+    if _is_held_inside_call(actor):
+        return ""  # The package asks twice within one call, which its user cannot change.
+    if wait.resource.owner:
+        return (
+            f"The lock belongs to {wait.resource.owner}, and is not re-entrant. Do not call it "
+            f"again at {line}: use a second connection or object there, or note what is needed "
+            "and do it once the outer call has returned."
+        )
+    return f"Leave the block that holds {wait.resource.name} before asking for it again at {line}."
+
+
+def _is_held_inside_call(actor: Actor) -> bool:
+    key = actor.wait.resource.key
+    return any(hold.lock == key for frame in actor.library_frames for hold in frame.holds)
 
 
 def _own_task(thread: Actor, holder: Actor) -> Finding:
+    lock = thread.wait.resource.name
     return Finding(
         "self-deadlock",
-        f"The event loop's thread blocks on {thread.wait.resource.name}, which {holder.title} on "
-        "the same loop holds while it is suspended.",
+        f"The event loop's thread blocks on {lock}, which {holder.title} on the same loop holds "
+        "while it is suspended.",
         [thread, holder],
-        "Use the loop's own sort of lock, which lets the holder run meanwhile.",
+        f"Replace {lock} with the loop's own sort of lock, which lets the holder run meanwhile."
+        if is_own_wait(thread)
+        else "",
     )
 
 
 def _own_work(actor: Actor) -> Finding:
-    if actor.wait.relation == "interrupted":
-        fix = (
-            "Do not wait in a signal handler: set a flag, or start a thread that does the waiting."
-        )
-    elif actor.wait.kind == "put":
-        fix = "Leave the queue unbounded, or keep a consumer's follow-up work in a local list."
+    wait, line = actor.wait, own_line(actor)
+    if wait.relation == "interrupted":
+        fix = f"Do not wait in the signal handler at {line}: set a flag, or start a thread for it."
+    elif wait.kind == "put":
+        fix = f"Leave {wait.resource.name} unbounded, or keep the work of {line} in a local list."
     else:
-        fix = "Make the call from another thread, and do not wait for it here."
+        fix = f"Make the call at {line} from another thread, and do not wait for it here."
     summary = f"{waits(actor)}. That is up to this very thread, once this call has returned."
-    return Finding("self-deadlock", summary, [actor], fix, end="the code further out on its stack")
+    end = "the code further out on its stack"
+    return Finding("self-deadlock", summary, [actor], fix if line else "", end=end)

@@ -9,9 +9,6 @@ from hangcheck.graph.sets import StuckSet
 from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
 
-_MORE_TIME = "Give it more time, or use --stall, which does not end a program that makes progress."
-_CHECK_LOOP = "If this work should have ended by now, check the exit condition of its loop."
-
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
     """An awaited actor is between two steps of a slow but steady pace, or a dump has it running."""
@@ -22,9 +19,10 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
             "slow",
             f"The program is not blocked: {actor.title} is computing{actor.where}.",
             [actor],
-            "Take a few more dumps, or run `py-spy top`, to see whether it moves on.",
-            [_CHECK_LOOP],
-            ["One dump cannot tell a long computation from an endless one."],
+            evidence=[
+                "One dump cannot tell a long computation from an endless one. Take a few more "
+                "dumps, or run `py-spy top`, to see whether it moves on."
+            ],
         )
     return None
 
@@ -56,4 +54,4 @@ def describe(stuck: StuckSet, workers: list[Actor]) -> Finding:
         )
     evidence = evidence or ["It has moved to other code or data."]
     summary = f"The program is still at work: {what}."
-    return Finding("slow", summary, [first], _MORE_TIME, [_CHECK_LOOP], evidence)
+    return Finding("slow", summary, [first], evidence=evidence)

@@ -23,16 +23,10 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
     waiters = (a for a in (*parents, *stuck.path(actor), *stuck.ends) if a.process is not process)
     frame = next(filter(None, (waiter.user_frame for waiter in waiters)), None)
     pending = [name for name in process.pending if not name[3:].isdigit()]
-    fixes = [
-        f"Continue it: kill -CONT {process.pid}.",
-        "Pair every SIGSTOP with a SIGCONT in a `finally`. A background process that touches the "
-        "terminal is stopped too: give it stdin=DEVNULL.",
-    ]
+    fixes = [f"Continue it: kill -CONT {process.pid}."]
     if pending:
-        fixes = [
-            f"Send SIGCONT after {pending[0]}: a stopped process acts only on SIGKILL.",
-            fixes[0],
-        ]
+        first = f"Send process {process.pid} SIGCONT after {pending[0]}, or send it SIGKILL."
+        fixes.insert(0, first)
     return Finding(
         "stopped",
         f"Process {process.pid} ({process.name}) is stopped by a signal, and nothing continues it.",

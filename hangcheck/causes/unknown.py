@@ -47,5 +47,4 @@ def _candidates(stuck: StuckSet, actor: Actor, unknown: Unknown) -> list[str]:
 
 def describe_crash(stuck: StuckSet) -> Finding:
     summary = f"This is no hang: the program crashed ({stuck.snapshot.crash})."
-    fix = "Look at the native code that the current thread was calling."
-    return Finding("unknown", summary, stuck.heads, fix)
+    return Finding("unknown", summary, stuck.heads)

@@ -1,11 +1,12 @@
 """Put a cause into the terms of a report."""
 
-from hangcheck.causes.finding import Finding, library_fix, waits
+from hangcheck.causes.finding import Finding, library_advice, own_line, waits
 from hangcheck.causes.suspects import find_clues
 from hangcheck.causes.suspects.clue import Clue
 from hangcheck.diagnose.chain import links
 from hangcheck.diagnose.premature import unless_premature
 from hangcheck.diagnose.program import Cause, Program
+from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Certainty, Diagnosis, Place, StuckActor
 from hangcheck.model.snapshot import Snapshot
 from hangcheck.scene.actors import Actor, place_of
@@ -32,7 +33,7 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         "proven" if ends_program else certainty,
         finding.summary,
         with_context(stuck.snapshot, _blame(cause)),
-        _fixes(finding, clues),
+        _fixes(cause, clues),
         [*reversed(restated), *finding.evidence, *notes, *stuck.scene.libraries.failures.values()],
         chain,
         [] if ends_program or finding.kind == "slow" else _doubts(program, finding),
@@ -48,11 +49,27 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
     )
 
 
-def _fixes(finding: Finding, clues: list[Clue]) -> list[str]:
-    # A fork's fix is a whole sentence already, around what the library has to say.
-    witness = [] if finding.kind == "fork-after-init" else finding.witness[:8]
-    first = library_fix(witness, finding.kind) or (clues and clues[0].fix) or finding.fix
+def _fixes(cause: Cause, clues: list[Clue]) -> list[str]:
+    """A library knows its own calls best. After that, a suspect says more than a pattern does."""
+    finding = cause.finding
+    first = _library_fix(cause) or next((clue.fix for clue in clues[:1]), "") or finding.fix
     return list(filter(None, [first, *finding.other_fixes]))
+
+
+def _library_fix(cause: Cause) -> str:
+    finding = cause.finding
+    # A fork's fix is a whole sentence already, around what the library has to say.
+    for actor in finding.witness[:8] if finding.kind != "fork-after-init" else ():
+        if advice := library_advice(actor, finding.kind):
+            lines = map(own_line, (actor, *finding.witness[:8], *cause.stuck.path(actor)))
+            line = next(filter(None, lines), "") or _own_place(cause)
+            return f"For {line}: {advice}" if line else ""
+    return ""
+
+
+def _own_place(cause: Cause) -> str:
+    place = _blame(cause)
+    return str(place) if place and not paths.library_module(place.file) else ""
 
 
 def with_context(snapshot: Snapshot, place: Place | None) -> Blame | None:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 from hangcheck.diagnose.ranks import Rank
+from hangcheck.model import paths
 from hangcheck.model.diagnosis import Diagnosis, Kind, Link, Place, RankGroup
 from hangcheck.model.job import RankState
 from hangcheck.model.names import capital
@@ -14,10 +15,6 @@ _OWN_CAUSES = (
     "pool-starvation", "pipe-deadlock", "dead-worker", "gil-held", "stopped",
 )  # fmt: skip
 _MOST_SPANS, _MOST_GROUPS = 8, 50
-SAME_ORDER = (
-    "Make every rank call the same collectives in the same order: move this one out of the "
-    "branch, loop or early return that only some ranks take."
-)
 
 
 @dataclass(slots=True, eq=False)
@@ -131,14 +128,19 @@ def diagnose_job(ranks: list[Rank]) -> Diagnosis:
         result.kind, result.certainty = "collective-mismatch", "likely"
         result.summary += " Each waits for another to make the opposite call, and none does."
         result.evidence = ["Such a call returns only once its peer has made the other one."]
-        result.fixes = [waiting[0].state.fix or "Let one side receive first."]
+        result.fixes = _for_line(waiting[0], waiting[0].state.fix or "Let one side receive first.")
     elif waiting:
         result.summary += " Every rank is at the same place, so none stands out."
-        result.fixes = [
+        result.evidence = [
             "Check that the ranks are in the same iteration and pass the same shapes, and that "
             "the hosts can reach each other."
         ]
     return result
+
+
+def _for_line(group: Group, advice: str) -> list[str]:
+    is_users = group.place and not paths.library_module(group.place.file)
+    return [f"For {group.place}: {advice}"] if is_users else []
 
 
 def _explain(result: Diagnosis, culprit: Group, waiting: list[Group]) -> None:
@@ -147,11 +149,14 @@ def _explain(result: Diagnosis, culprit: Group, waiting: list[Group]) -> None:
     result.kind, result.certainty = kinds.get(status, "collective-mismatch"), "likely"
     if status == "working":
         result.ranks = result.ranks if waiting else []
-        result.fixes = ["Nothing is stuck. Give the job more time, or even out the ranks' work."]
         return
     result.doubts = ["The ranks wait on the network, so a peer or a timeout could still wake them."]
     cures = (group.state.fix for group in (*waiting, culprit))
-    result.fixes = [*list(filter(None, cures))[:1], SAME_ORDER]
+    same_order = (
+        "Make every rank call the same collectives in the same order: move this one out of the "
+        "branch, loop or early return that only some ranks take."
+    )
+    result.fixes = _for_line(next(iter(waiting), culprit), next(filter(None, cures), same_order))
     if status == "dead":
         result.fixes = [
             f"See the output of {culprit.subject} for why, and end the job when a rank dies."
@@ -167,6 +172,7 @@ def _explain(result: Diagnosis, culprit: Group, waiting: list[Group]) -> None:
         if culprit.has_own_cause or not waiting:
             result.kind, result.blame, result.fixes = local.kind, local.blame, local.fixes
             result.evidence += local.evidence
+            result.suspects = local.suspects
             result.stuck, result.others = local.stuck, local.others
         if not waiting:
             result.certainty, result.doubts, result.idle = local.certainty, local.doubts, local.idle

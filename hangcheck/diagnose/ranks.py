@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from hangcheck.causes.finding import library_fix
+from hangcheck.causes.finding import library_advice
 from hangcheck.diagnose.describe import with_context
 from hangcheck.diagnose.program import Program
 from hangcheck.graph.exits import is_exiting
@@ -39,7 +39,7 @@ def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
     if waiter:
         operation = waiter.wait.resource
         state.paired = isinstance(operation, Collective) and operation.is_paired
-        state.fix = library_fix([waiter], "collective-mismatch")
+        state.fix = library_advice(waiter, "collective-mismatch")
         return _as(state, "collective", "waits", "wait", f"in {operation.name}")
     is_in_runtime = actor.wait.kind == "native" and actor.wait.resource.owner
     if is_in_runtime and (is_exiting(actor) or not actor.frames):

@@ -7,7 +7,7 @@ from hangcheck.console import inert, plain
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.races import Risk
 from hangcheck.model.report import Report
-from hangcheck.render import markdown
+from hangcheck.render import markdown, view
 
 _ANNOTATION_LIMIT = 4096
 _SUMMARY_LIMIT = 1 << 20  # A larger summary is dropped whole.
@@ -31,7 +31,8 @@ def annotation(report: Report, cwd: str, workspace: str) -> str:
     diagnosis = report.diagnosis
     assert diagnosis is not None
     title = f"hangcheck: {diagnosis.kind} ({diagnosis.certainty})"
-    lines = [diagnosis.summary, *(f"Fix: {fix}" for fix in diagnosis.fixes)]
+    suspects = [f"Suspect: {each}: {each.why}" for each in view.news(diagnosis)[:1]]
+    lines = [diagnosis.summary, *suspects, *(f"Fix: {fix}" for fix in diagnosis.fixes)]
     return _command("error", {"title": title, **_where(diagnosis.blame, cwd, workspace)}, lines)
 
 

@@ -3,7 +3,7 @@
 import re
 
 from hangcheck.console import plain, plain_lines
-from hangcheck.model.diagnosis import Diagnosis
+from hangcheck.model.diagnosis import Blame, Diagnosis
 from hangcheck.model.project import Findings
 from hangcheck.model.report import Report
 from hangcheck.render import view
@@ -82,6 +82,14 @@ def _findings(found: Findings | None) -> list[str]:
     return list(filter(None, parts))
 
 
+def _source(place: Blame, title: str) -> str:
+    lines = [
+        f"{'▶' if number == place.line else ' '} {number:>4} │ {text[:LONGEST_LINE]}"
+        for number, text in view.source_lines(place).items()
+    ]
+    return fenced("\n".join([plain(title), *lines]), most=3000)
+
+
 def _verdict(report: Report) -> list[str]:
     parts, diagnosis = [f"**hangcheck: {inline(view.headline(report))}**"], report.diagnosis
     if diagnosis is None:
@@ -89,12 +97,7 @@ def _verdict(report: Report) -> list[str]:
         return parts + _list("Risks", risks)
     parts.append(inline(diagnosis.summary))
     if blame := diagnosis.blame:
-        context = blame.context or ({blame.line: blame.source} if blame.source else {})
-        lines = [
-            f"{'▶' if n == blame.line else ' '} {n:>4} │ {text[:LONGEST_LINE]}"
-            for n, text in context.items()
-        ]
-        parts.append(fenced("\n".join([plain(f"{blame} in {blame.function}"), *lines]), most=3000))
+        parts.append(_source(blame, f"{blame} in {blame.function}"))
     if diagnosis.groups:
         rows = [
             [g.ranks, g.text, str(g.place or ""), "culprit" * g.culprit]
@@ -104,8 +107,11 @@ def _verdict(report: Report) -> list[str]:
     if diagnosis.chain:
         parts += ["**Who waits for whom**", fenced(_chain(diagnosis), most=4000)]
     parts += _list("Also stuck", view.stuck_lines(diagnosis))
+    parts += ["**Suspects**"] * bool(diagnosis.suspects)
+    for suspect in diagnosis.suspects:
+        parts += [inline(suspect.why), _source(suspect, f"{suspect}{view.suspect_title(suspect)}")]
     parts += _list("How it came about", view.shaking_lines(report))
-    parts += _list("Evidence", diagnosis.evidence) + _list("Fix", diagnosis.fixes)
+    parts += _list("Evidence", diagnosis.evidence) + _list("Fix", view.fix_lines(diagnosis))
     return parts + _list(view.doubts_title(diagnosis), diagnosis.doubts)
 
 

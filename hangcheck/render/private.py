@@ -7,13 +7,17 @@ the zip. So the Markdown is made first, and decides what the other formats may h
 import functools
 import re
 from dataclasses import replace
+from typing import TypeVar
 
 from hangcheck.console import plain
-from hangcheck.model.diagnosis import Diagnosis, Place
+from hangcheck.model import paths
+from hangcheck.model.diagnosis import Blame, Diagnosis, Place
+from hangcheck.model.leads import Leads
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Death, Frame, Process, Snapshot
 from hangcheck.render import markdown
 
+Shown = TypeVar("Shown", bound=Blame)
 _WORD = re.compile(r"\w+")
 
 
@@ -117,20 +121,26 @@ class _Trimmer:
             if site.file in self._whole or self.has_words(f"{site.function} {site.target}")
         ]
         processes = list(map(self._process, snapshot.processes))
-        return replace(snapshot, processes=processes, sources=sources, sites=sites)
+        # The leads refer to one another, so they are kept whole or not at all.
+        files = {each.file for each in snapshot.leads.statements if not each.module}
+        files |= {need.file for need in snapshot.leads.needs if not paths.library_module(need.file)}
+        leads = snapshot.leads if files <= self._whole else Leads()
+        return replace(snapshot, processes=processes, sources=sources, sites=sites, leads=leads)
 
     def _place(self, place: Place | None) -> Place | None:
         return place and replace(place, source=self.text(place.source))
 
+    def _lines(self, place: Shown) -> Shown:
+        context = {number: self.text(line) for number, line in place.context.items()}
+        return replace(place, source=self.text(place.source), context=context)
+
     def diagnosis(self, found: Diagnosis) -> Diagnosis:
-        if blame := found.blame:
-            context = {number: self.text(line) for number, line in blame.context.items()}
-            blame = replace(blame, source=self.text(blame.source), context=context)
+        blame, suspects = found.blame and self._lines(found.blame), map(self._lines, found.suspects)
         rows = {
             name: [replace(row, place=self._place(row.place)) for row in getattr(found, name)]
             for name in ("chain", "groups", "stuck", "others")
         }
-        return replace(found, blame=blame, **rows)  # type: ignore[arg-type]
+        return replace(found, blame=blame, suspects=list(suspects), **rows)  # type: ignore[arg-type]
 
 
 def _last_output(output: str) -> str:

@@ -5,7 +5,7 @@ import textwrap
 
 from hangcheck.console import inert, plain
 from hangcheck.model import paths
-from hangcheck.model.diagnosis import Blame, Diagnosis
+from hangcheck.model.diagnosis import Blame, Diagnosis, Suspect
 from hangcheck.model.races import Risk
 from hangcheck.model.report import Report
 from hangcheck.render import view
@@ -80,12 +80,26 @@ def _blame(page: _Page, blame: Blame) -> None:
         for n in (blame.line - 1, blame.line)
         if blame.context.get(n, "").strip()
     }
-    near = near or ({blame.line: blame.source} if blame.source else {})
-    margin = min((len(text) - len(text.lstrip()) for text in near.values()), default=0)
-    for number, text in near.items():
-        own = number == blame.line
-        gutter = f"  {'▶' if own else ' '} {number:>{len(str(blame.line))}} │ "
+    _source(page, near or ({blame.line: blame.source} if blame.source else {}), blame.line)
+
+
+def _source(page: _Page, lines: dict[int, str], marked: int) -> None:
+    margin = min((len(text) - len(text.lstrip()) for text in lines.values()), default=0)
+    for number, text in lines.items():
+        own = number == marked
+        gutter = f"  {'▶' if own else ' '} {number:>{len(str(max(lines)))}} │ "
         page.add((gutter, "red" if own else "dim"), (text[margin:], "bold" if own else "dim"))
+
+
+def _suspects(page: _Page, suspects: list[Suspect], everything: bool) -> None:
+    """Only the likeliest gets its source lines, so that the verdict stays on one screen."""
+    page.heading("Suspects")
+    for suspect in suspects:
+        place = paths.at(_short(suspect.file), suspect.line)
+        title = ((place, "cyan"), (view.suspect_title(suspect), "bold"))
+        page.flow("  ", *title, (f": {suspect.why}", ""))
+        if everything or suspect is suspects[0]:
+            _source(page, view.source_lines(suspect), suspect.line)
 
 
 def _chain(page: _Page, diagnosis: Diagnosis, everything: bool) -> None:
@@ -185,10 +199,12 @@ def _lay_out(
         for label, row in others:
             place = f"  {paths.at(_short(row.place.file), row.place.line)}" if row.place else ""
             page.flow("  ", (label, "bold"), (place, "cyan"), (f"  {row.text}", ""))
+    if suspects := diagnosis.suspects if everything else view.news(diagnosis):
+        _suspects(page, suspects, everything)
     evidence = diagnosis.evidence[0 if everything else diagnosis.restated :]
     page.section("Evidence", evidence if everything else evidence[:3])
     page.section("How it came about", view.shaking_lines(report))
-    page.section("Fix", diagnosis.fixes)
+    page.section("Fix", view.fix_lines(diagnosis))
     doubts = diagnosis.doubts if everything else [] if diagnosis.stuck else diagnosis.doubts[:2]
     page.section(view.doubts_title(diagnosis), doubts)
     for title, lines in view.tracebacks(report) if everything else ():

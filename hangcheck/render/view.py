@@ -7,7 +7,7 @@ from itertools import groupby
 
 from hangcheck.durations import format_duration
 from hangcheck.model import paths
-from hangcheck.model.diagnosis import Diagnosis, Link, StuckActor
+from hangcheck.model.diagnosis import Blame, Diagnosis, Link, StuckActor, Suspect
 from hangcheck.model.names import actor_key, actor_label
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Frame, Snapshot, Task, Thread
@@ -90,6 +90,31 @@ def stuck_elsewhere(diagnosis: Diagnosis) -> list[tuple[str, StuckActor]]:
 
 def stuck_lines(diagnosis: Diagnosis) -> list[str]:
     return [f"{label} at {row.place} {row.text}." for label, row in stuck_elsewhere(diagnosis)]
+
+
+def suspect_title(suspect: Suspect) -> str:
+    """What follows the place, as in " in Live.stop (rich 10.15.1)"."""
+    release = f" ({suspect.package} {suspect.version})".replace(" )", ")") * bool(suspect.package)
+    return f" in {suspect.function}{release}"
+
+
+def news(diagnosis: Diagnosis) -> list[Suspect]:
+    """The suspects that are not at a line which the verdict has shown anyway."""
+    shown = {str(diagnosis.blame), *(str(link.place) for link in diagnosis.chain)}
+    return [
+        suspect for suspect in diagnosis.suspects if str(suspect) not in shown or suspect.package
+    ]
+
+
+def source_lines(place: Blame) -> dict[int, str]:
+    return place.context or ({place.line: place.source} if place.source else {})
+
+
+def fix_lines(diagnosis: Diagnosis) -> list[str]:
+    """The fixes, or else where the usual causes of this kind are listed."""
+    if diagnosis.fixes or diagnosis.kind == "slow":
+        return diagnosis.fixes
+    return [f"None follows from what was seen. See docs/hangs.md#{diagnosis.kind} of hangcheck."]
 
 
 def shaking_lines(report: Report) -> list[str]:

@@ -85,13 +85,5 @@ def _is_pool(actor: Actor, crew: list[Actor]) -> bool:
     """Whether a crew shares its work. An actor framework has a thread and an inbox for each."""
     frames = (frame for frame in actor.outer_frames if frame.module and actor.thread)
     names = " ".join(f"{frame.module}.{frame.name}" for frame in frames).lower()
-    if "pool" in names or len(crew) == 1:
-        return "pool" in names
-    queues = [_queues(member) for member in crew[:2]]
-    return "worker" in names or not queues[0].isdisjoint(queues[1])
-
-
-def _queues(member: Actor) -> set[int]:
-    """The queues of the loop in which a crew's thread takes its work."""
-    keys = member.entry_frame.refs.values() if member.entry_frame else ()
-    return {key for key in keys if member.shape(key).queue}
+    is_alike = len({member.where for member in crew}) == 1
+    return "pool" in names or (len(crew) > 1 and ("worker" in names or is_alike))
