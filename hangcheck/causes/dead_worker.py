@@ -131,6 +131,8 @@ def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
 def _fix(scene: Scene, actor: Actor, death: Death) -> str:
     line, error = own_line(actor), death.cause.partition(":")[0]
     if death.what != "process" and (frame := first_user_frame(death.frames)):
+        if not is_own_wait(actor):
+            return f"Catch the {error} that comes out of {place_of(frame)}, where it is raised."
         return (
             f"Catch the {error} that comes out of {place_of(frame)}, and pass it to the waiter"
             f"{actor.where}. Send the worker's end marker, set() or task_done() from a `finally`."

@@ -54,4 +54,6 @@ def _describe(actor: Actor) -> Finding:
 def _fix(actor: Actor, medium: str, is_timed: bool) -> str:
     if not (line := own_line(actor)) or is_timed or medium == "listener":
         return ""
+    if medium == "terminal" and actor.called_package:
+        medium = "device"  # A serial port is a terminal too, and has no prompt.
     return _FIXES.get(medium, "Give the call at {line} a timeout.").format(line=line)

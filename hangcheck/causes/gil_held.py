@@ -18,11 +18,11 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
     for pid in dict.fromkeys(actor.process.pid for actor in actors):
         peers = stuck.scene.by_process[pid]
         if starved := [peer for peer in peers if peer.wait.kind == "gil" and peer.wait.blocked_by]:
-            return _describe(starved[0].wait.blocked_by[0], starved)
+            return _describe(stuck, starved[0].wait.blocked_by[0], starved)
     return None
 
 
-def _describe(keeper: Actor, starved: list[Actor]) -> Finding:
+def _describe(stuck: StuckSet, keeper: Actor, starved: list[Actor]) -> Finding:
     evidence = [f"Waiting for the GIL: {listed(actor.title for actor in starved)}."]
     if keeper.thread and keeper.thread.native_lock:
         owner = listed(actor.title for actor in keeper.wait.blocked_by) or "another thread"
@@ -32,19 +32,25 @@ def _describe(keeper: Actor, starved: list[Actor]) -> Finding:
         f"{capital(keeper.title)} stays in one native call and keeps the GIL, so "
         f"{plural(len(starved), 'other thread')} cannot run.",
         [keeper, *starved],
-        _fix(keeper, own_line(keeper)) if keeper.user_frame else "",
+        _fix(stuck, keeper, own_line(keeper)) if keeper.user_frame else "",
         evidence=[*evidence, "No timeout inside this process can end the call, without the GIL."],
     )
 
 
-def _fix(keeper: Actor, line: str) -> str:
+def _fix(stuck: StuckSet, keeper: Actor, line: str) -> str:
+    is_blocked = keeper.syscall or symbols.is_blocked(keeper)
+    if is_blocked and keeper.called_package in stuck.snapshot.system.imported:
+        return (  # The code of an installed package is not the user's to change.
+            f"{keeper.called_package} keeps the GIL while the call at {line} blocks. Run the code "
+            "that it waits for in another process."
+        )
     if keeper.thread and keeper.thread.native_lock:
         return (
             f"Release the GIL before the call at {line} takes its native lock "
             "(Py_BEGIN_ALLOW_THREADS, py::gil_scoped_release, ctypes.CDLL), or let go of that lock "
             "before calling back into Python."
         )
-    if keeper.syscall or symbols.is_blocked(keeper):
+    if is_blocked:
         return (
             f"Release the GIL around the blocking call at {line} (Py_BEGIN_ALLOW_THREADS; "
             "ctypes.CDLL does, and ctypes.PyDLL does not)."

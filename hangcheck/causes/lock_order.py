@@ -57,12 +57,14 @@ def _short_name(scene: Scene, waiter: Actor) -> str:
 def _around_library(askers: list[Actor], caller: Actor) -> str:
     """The user cannot reorder a library's locks, only their own calls."""
     locks, name = [actor.wait.resource for actor in askers], caller.wait.resource.owner
-    if own := [lock.name for lock in locks if not lock.owner]:
+    if own := [actor.wait.resource.name for actor in askers if is_own_wait(actor)]:
         return (
             f"The other lock belongs to {name}. Release {listed(own)} before calling it"
             f"{caller.where}, or do not take it in the code that {name} calls."
         )
     if len({lock.identity for lock in locks}) > 1:
+        if len(set(map(own_line, askers))) < len(askers):
+            return ""  # All make the same call, so the order is not the user's doing.
         return (
             f"These locks belong to {name}. Make the calls that lead to "
             f"{listed(map(own_line, askers))} in the same order everywhere, or put one lock of "

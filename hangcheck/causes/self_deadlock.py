@@ -72,7 +72,7 @@ def _fix(actor: Actor) -> str:
             f"Take no lock in the signal handler at {line}: set a flag, or put on a "
             "queue.SimpleQueue, and do the work outside."
         )
-    if wait.kind == "file-lock":
+    if wait.kind == "file-lock" and is_own_wait(actor):
         return f"At {line}, use the lock or descriptor that is already open, and lock only once."
     if is_own_wait(actor) and actor.obj(wait.resource.key).type == "_thread.lock":
         return (
@@ -81,9 +81,9 @@ def _fix(actor: Actor) -> str:
         )
     if _is_held_inside_call(actor):
         return ""  # The package asks twice within one call, which its user cannot change.
-    if wait.resource.owner:
+    if owner := wait.resource.owner or (not wait.resource.expression and actor.called_package):
         return (
-            f"The lock belongs to {wait.resource.owner}, and is not re-entrant. Do not call it "
+            f"The lock belongs to {owner}, and is not re-entrant. Do not call it "
             f"again at {line}: use a second connection or object there, or note what is needed "
             "and do it once the outer call has returned."
         )

@@ -25,7 +25,8 @@ def unless_premature(cause: Cause) -> Cause:
     """The same cause, or else `unknown` with the kind that it will be if the wait lasts."""
     stuck, finding, proven = cause
     # Only `run` knows how long a wait has lasted. A test has a time limit of its own.
-    knows_age = stuck.snapshot.origin == "run" and not stuck.snapshot.must_finish
+    snapshot = stuck.snapshot
+    knows_age = snapshot.origin == "run" and not (snapshot.must_finish or snapshot.is_overdue)
     ages = [actor.activity.quiet for actor in finding.witness if actor.activity]
     if finding.kind == "dead-worker" and any(actor.polls for actor in finding.witness):
         return cause  # The waiter has tried again since the death, and has not noticed it.

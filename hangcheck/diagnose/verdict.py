@@ -287,8 +287,8 @@ class Verdict:
         wanted = (each for each in causes[:_MOST_CAUSES] if not tell_all(each.stuck, each.finding))
         return list(dict.fromkeys(a for stuck, found, _ in wanted for a in waiters(stuck, found)))
 
-    def with_suspects(self) -> "Verdict":
-        """Judge the suspects again, since the snapshot has been given its leads."""
+    def described_anew(self) -> "Verdict":
+        """Keep the graph and drop the diagnosis, after a change that only the latter shows."""
         vars(self).pop("diagnosis", None)
         return self
 

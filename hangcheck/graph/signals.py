@@ -94,4 +94,6 @@ def _catches_ctrl_c(scene: Scene, path: list[Actor]) -> bool:
     mains = scene.mains(*(actor.process.pid for actor in path))
     loops = (m for m in mains if m.exact_wait.kind == "loop" and "exiting" not in m.marks)
     tasks = [task for main in loops for task in main.exact_wait.blocked_by]
-    return any(frame.awaits_interrupt for actor in (*mains, *tasks) for frame in actor.frames)
+    # A test runner catches it only in order to stop, also where the test itself runs in a task.
+    stacks = (a.user_frames if "testing" in a.marks else a.frames for a in (*mains, *tasks))
+    return any(frame.awaits_interrupt for stack in stacks for frame in stack)

@@ -207,7 +207,8 @@ class Asyncio(Library):
 
     def fix(self, actor: Actor, kind: Kind) -> str:
         if kind == "self-deadlock" and actor.task and actor.exact_wait.kind == "lock":
-            return "asyncio's locks are not re-entrant: call a helper that expects the lock held."
+            advice = "asyncio's locks are not re-entrant: call a helper that expects the lock held."
+            return "" if actor.called_package else advice
         if kind == "self-deadlock" and actor.thread and any(a.task for a in actor.wait.blocked_by):
             return (
                 "Use asyncio.Lock with `async with`, or do not `await` while a threading lock is "

@@ -463,6 +463,8 @@ class Snapshot:
     """Since the last look, a process has ended that had outlived its parent."""
     must_finish: bool = False
     """A test or a guarded block is watched, in which even a deliberate park is a hang."""
+    is_overdue: bool = False
+    """The user has taken the program for stuck, by `--stall` or by interrupting it."""
     crash: str = ""
     """For a dump that was printed because the program crashed: how."""
     sources: dict[str, dict[int, str]] = field(default_factory=dict)

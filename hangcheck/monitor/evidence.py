@@ -70,4 +70,4 @@ class Evidence:
             self.modules = self._inspector.modules(process.pid) | self.modules
         stacks = [(actor.process, actor.frames) for actor in verdict.wants_leads]
         add_leads(snapshot, stacks, self.modules, self._files, self._inspector)
-        return verdict.with_suspects()
+        return verdict.described_anew()

@@ -199,7 +199,13 @@ class _Run:
                 verdict = new if new and new.snapshot.processes else verdict
         finally:
             self._relay.forward_interrupts()
-        if not verdict or verdict.diagnosis.idle or verdict.diagnosis.kind == "slow":
+        if verdict:
+            verdict.snapshot.is_overdue = True
+        if (
+            not verdict
+            or verdict.described_anew().diagnosis.idle
+            or verdict.diagnosis.kind == "slow"
+        ):
             return
         if not (report := self._reporter.interrupted):
             report = self._reporter.build("interrupted", verdict)
@@ -229,6 +235,8 @@ class _Run:
         self._status, self._relay.hold_interrupts = ENDED, lambda: True
         elapsed = time.monotonic() - self._started
         seconds = self._options.timeout if outcome == "timeout" else elapsed
+        if found and outcome != "timeout":
+            found.snapshot.is_overdue = True
         try:
             if self._rank and event and event.outcome == "timeout":
                 self._rank.consult_peers(event)

@@ -72,7 +72,7 @@ def _waits(actor: Actor, kind: Kind) -> Iterator[tuple[float, Frame, str]]:
     weight = 0.8 if is_cause else 0.3
     for frame in inside[:1]:
         yield weight, frame, f"{waits(actor)} here."
-    for frame in inside[1:][-1:]:
+    for frame in inside[1:][-1:] if actor.user_frame else ():
         yield 0.9 * weight, frame, f"This call has not returned: {actor.title} {actor.wait.text}."
     if is_cause and actor.user_frame:
         # Code that a package has called back is the part of the ring that its user can change.

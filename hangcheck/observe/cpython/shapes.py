@@ -82,6 +82,9 @@ class Shapes:
                 else:
                     members = objects.items(value, _MOST_LINKS)
                     self._link(obj, name.lstrip("_"), [value] if members is None else members)
+        holder, name = attributes.get(shape.holders), shape.holders.lstrip("_")
+        if holder and objects.type_of(holder).python and name not in obj.links:
+            obj.values[name] = 1  # The lock is taken, though its record of the owner is no task.
         if shape.read and (library := self._known.of_type(obj.type)):
             self._heap.ask(library, shape.read, address, obj)
             for name in list(obj.links):

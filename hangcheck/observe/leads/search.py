@@ -52,8 +52,8 @@ def _waiting(stack: list[Frame]) -> list[Frame]:
     own = [index for index, frame in enumerate(frames) if frame.user]
     if own:
         return frames[: own[-1] + 1][:_MOST_FRAMES]
-    # With no code of the user's on its stack, an event loop's thread is only its tasks' carrier.
-    return [] if any(f.name == "run_forever" for f in stack) else frames[:_MOST_FRAMES]
+    # The packages further out have only started this one, as a test runner does.
+    return [frame for frame in frames if package(frame) == package(frames[0])][:_MOST_FRAMES]
 
 
 def _searched_files(frames: list[Frame], modules: dict[str, str], files: Files) -> list[str]:

@@ -45,6 +45,8 @@ class Scope:
     """The variables that no other function can assign."""
     managers: list[tuple[range, int, str]] = field(default_factory=list)
     """Of each `with` item: the block's lines, its own line, and its expression."""
+    branches: list[tuple[range, range]] = field(default_factory=list)
+    """Of each `if` with an `else`: the lines of the two parts."""
 
     def entered(self, line: int) -> list[tuple[int, str]]:
         """The `with` items around a line, the outermost first."""
@@ -65,6 +67,8 @@ class Scope:
         """What was acquired above this line and not released, or borrowed to be put back."""
         taken = {}
         for at, takes, target in self.takings:
+            if any(at in first and line in second for first, second in self.branches):
+                continue
             if at < line and takes:
                 taken[target] = at
             elif at < line:
@@ -112,6 +116,9 @@ def study(root: ast.AST, scope: Scope) -> Scope:
                 scope.calls.append((node.lineno, called(node), "?[]"))
             for line in {node.lineno, node.func.end_lineno or 0}:
                 scope.callees.setdefault(line, []).append((steps_of(owner) or (), method))
+        if isinstance(node, ast.If) and node.orelse:
+            middle, end = node.orelse[0].lineno, (node.end_lineno or 0) + 1
+            scope.branches.append((range(node.body[0].lineno, middle), range(middle, end)))
         if isinstance(node, ast.With | ast.AsyncWith):
             lines, items = range(node.lineno, (node.end_lineno or 0) + 1), node.items
             scope.managers += [
