@@ -51,6 +51,8 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
 
 def _fixes(cause: Cause, clues: list[Clue]) -> list[str]:
     """A library knows its own calls best. After that, a suspect says more than a pattern does."""
+    if clues and clues[0].is_packages_fault:
+        return []
     finding = cause.finding
     first = _library_fix(cause) or next((clue.fix for clue in clues[:1]), "") or finding.fix
     return list(filter(None, [first, *finding.other_fixes]))

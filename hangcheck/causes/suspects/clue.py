@@ -12,6 +12,8 @@ class Clue(NamedTuple):
     """From 0 to 1. The weights only put clues in order, and are no probabilities."""
     suspect: Suspect
     fix: str = ""
+    is_packages_fault: bool = False
+    """The user's code has no part in it, so no advice on that code applies."""
 
 
 def suspect_at(system: System, place: Frame | Statement, why: str) -> Suspect:

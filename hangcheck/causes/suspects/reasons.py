@@ -29,8 +29,13 @@ def _call(statement: Statement) -> str:
 def _purpose(goal: Goal, statement: Statement) -> str:
     """A sentence on what the statement is good for."""
     need, supplier = goal.need, goal.supplier
-    loop = f"the loop at {paths.at(need.file, need.loop)}"
-    ended = loop if need.loop else f"the wait for `{need.expression}`"
+    file = need.file.rpartition("/")[2]
+    if need.loop:
+        ended = f"the loop at {paths.at(file, need.loop)}"
+    elif need.expression == "self":
+        ended = f"the wait at {paths.at(file, need.line)}"
+    else:
+        ended = f"the wait for `{need.expression}`"
     verb = "would end" if goal.match == "same name" else "may end"
     if statement is supplier:
         return f"`{statement.action}` {verb} {ended}."

@@ -1,9 +1,8 @@
 """The suspects that stacks show: where the witness holds, waits or loops, and where actors died."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
-from hangcheck.causes.finding import Finding, died, waits
+from hangcheck.causes.finding import Finding, died
 from hangcheck.causes.suspects.clue import Clue, suspect_at
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.symbols import innermost_of_library
@@ -31,57 +30,63 @@ def tell_all(stuck: StuckSet, finding: Finding) -> bool:
 
 
 def clues(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
-    found = [*_holds(stuck, finding), *_deaths(stuck, finding)]
+    system = stuck.snapshot.system
+    yield from _holds(stuck, finding)
+    for weight, frame, why in _deaths(stuck, finding):
+        yield Clue(weight, suspect_at(system, frame, why))
     for rank, actor in enumerate(finding.witness[:_MOST_ACTORS]):
-        found += [(weight * 0.9**rank, *rest) for weight, *rest in _waits(actor, finding.kind)]  # type: ignore[misc]
-    for weight, frame, why in found:
-        yield Clue(weight, suspect_at(stuck.snapshot.system, frame, why))
+        for weight, frame, why in _waits(actor, finding.kind):
+            yield Clue(weight * 0.9**rank, suspect_at(system, frame, why))
 
 
-def _holds(stuck: StuckSet, finding: Finding) -> Iterator[tuple[float, Frame, str]]:
+def _holds(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
     """The calls that the witness makes with a lock held, which another of it needs."""
-    for waiter in (a for a in finding.witness[:_MOST_ACTORS] if a.wait.kind in LOCKS):
-        lock = waiter.wait.resource
-        for holder, frame, hold in holders_of(stuck.scene, waiter.process, lock.key)[:2]:
-            if frame is None or not is_outside_python(frame) or holder not in finding.witness:
-                continue
-            since = f", since line {hold.line}," if hold.line not in (0, frame.line) else ""
-            then = "asks for it again" if holder is waiter else holder.wait.text
-            why = f"{frame.name}() holds {lock.name}{since} while {holder.title} {then}."
-            if _is_all_library(holder, frame) and waiter.library_frames:
-                why += f" None of your code lies between the two, which points at {package(frame)}."
-            yield 0.95, frame, why
+    waiters = [actor for actor in finding.witness[:_MOST_ACTORS] if actor.wait.kind in LOCKS]
+    holds = [
+        (waiter, holder, frame, hold.line)
+        for waiter in waiters
+        for holder, frame, hold in holders_of(stuck.scene, waiter.process, waiter.wait.resource.key)
+        if frame and is_outside_python(frame) and holder in finding.witness
+    ][:_MOST_ACTORS]
+    is_inside = len(holds) >= len(waiters) and all(_is_inside(*each[:3]) for each in holds)
+    for waiter, holder, frame, line in holds:
+        since = f", since line {line}," if line not in (0, frame.line) else ""
+        then = "asks for it again" if holder is waiter else holder.wait.text
+        why = (
+            f"{frame.name}() holds {waiter.wait.resource.name}{since} while {holder.title} {then}."
+        )
+        if is_inside:
+            why += f" None of your code lies between the two, which points at {package(frame)}."
+        yield Clue(0.95, suspect_at(stuck.snapshot.system, frame, why), "", is_inside)
 
 
-def _is_all_library(actor: Actor, outermost: Frame) -> bool:
-    return any(frame is outermost for frame in actor.library_frames)
+def _is_inside(waiter: Actor, holder: Actor, holding: Frame) -> bool:
+    """Whether a package has both taken the lock and gone on to wait, within one call to it."""
+    is_one_call = any(frame is holding for frame in holder.library_frames)
+    return is_one_call and waiter.called_package == package(holding)
 
 
 def _waits(actor: Actor, kind: Kind) -> Iterator[tuple[float, Frame, str]]:
-    is_cause = kind in (*_ON_THE_STACKS, "pool-starvation")
     if kind == "busy-loop" and (frame := actor.loop_frame) and frame.loop:
         why = f"The loop at line {frame.loop.line} goes round, and its way out never comes."
-        yield 0.65, frame, why
+        yield 0.75, frame, why
     if symbol := innermost_of_library(actor):
         for frame in list(filter(is_outside_python, actor.frames))[:1]:
             yield 0.8, frame, f"This call has not returned from the native function `{symbol}`."
-    if kind in ("slow", "stopped", "fork-after-init"):
-        return  # The witness only suffers from these.
+    if kind in ("slow", "stopped", "fork-after-init") or actor.wait.kind == "running":
+        return  # The witness only suffers from these, or does not wait at all.
     # Inside a package, the innermost frame waits, and the outermost is what the user has called.
     inside = list(filter(is_outside_python, actor.library_frames))
+    is_cause = kind in (*_ON_THE_STACKS, "pool-starvation")
     weight = 0.8 if is_cause else 0.3
     for frame in inside[:1]:
-        yield weight, frame, f"{waits(actor)} here."
+        yield weight, frame, f"This is where {actor.title} {actor.wait.text}."
     for frame in inside[1:][-1:] if actor.user_frame else ():
-        yield 0.9 * weight, frame, f"This call has not returned: {actor.title} {actor.wait.text}."
+        yield 0.95 * weight, frame, f"This call has not returned: {actor.title} {actor.wait.text}."
     if is_cause and actor.user_frame:
-        # Code that a package has called back is the part of the ring that its user can change.
-        is_called_back = any(map(is_outside_python, filter(package, actor.outer_frames)))
-        yield (
-            0.9 if is_called_back or not inside else 0.5,
-            actor.user_frame,
-            f"{waits(actor)} here.",
-        )
+        # With a pipe, it is the code that has made it that should have read it.
+        weight = 0.5 if inside and kind == "pipe-deadlock" else 0.85
+        yield weight, actor.user_frame, f"This is where {actor.title} {actor.wait.text}."
 
 
 def _deaths(stuck: StuckSet, finding: Finding) -> Iterator[tuple[float, Frame, str]]:
@@ -92,4 +97,4 @@ def _deaths(stuck: StuckSet, finding: Finding) -> Iterator[tuple[float, Frame, s
         own = [frame for frame in frames if frame.user]
         weight = 1.1 if finding.deaths else 0.5
         for rank, frame in enumerate([*own[:1], *frames[:1]]):
-            yield weight * 0.8**rank, replace(frame), f"{capital(died(death))}."
+            yield weight * 0.8**rank, frame, f"{capital(died(death))}."

@@ -80,9 +80,12 @@ class _Search:
         if not self._is_new(actor, weight):
             return
         for need, share in self._needs_of(actor):
+            # With no statement by the awaited name, one of the others must be meant.
+            has_named = any(match != "any" for match in need.suppliers.values())
             for index, match in need.suppliers.items():
                 goal = Goal(actor, need, self._leads.statements[index], match)
-                self._ask_statement(index, weight * share * _MATCHES[match], goal, False)
+                fit = _MATCHES[match if has_named else "related name"]
+                self._ask_statement(index, weight * share * fit, goal, False)
 
     def _needs_of(self, actor: Actor) -> Iterator[tuple[Need, float]]:
         wait, share = actor.wait, 1.0
@@ -110,7 +113,9 @@ class _Search:
             return  # An actor is at this very line, so the line is a wait and no supply.
         was_called = True if inside or statement.function == "<module>" else statement.was_called
         has_run = statement.has_run
-        if self._has_lost_processes:  # What they ran, no one can tell any more.
+        # No one can tell any more what ran in a process that is gone, such as a lock's holder.
+        wait = goal.waiter.wait
+        if self._has_lost_processes or (wait.kind == "lock" and wait.resource.is_shared):
             was_called, has_run = was_called or None, has_run or None
         self._ask_inside(statement, inside, weight, goal)
         if failure := reasons.failure_in(self._stuck.scene, statement):
@@ -145,12 +150,14 @@ def _shares(
     """How much of the suspicion stays with a statement, and how much passes to the callers."""
     if was_called is False:
         return 0.25, 0.95
-    if not statement.bypasses:
-        # With no way round it, the line is still to come, or ran too early or on another object.
-        is_cut_short = has_run is False and not is_running
-        return (0.8, 0.3) if is_cut_short else (0.25, 0.0 if is_running else 0.65)
-    if has_run is False:
-        return 1.0, 0.3
+    if statement.bypasses[:1] and statement.bypasses[0].keyword == "except":
+        return 0.25, 0.2  # It is no news that a handler of errors did not run.
+    # A `raise` that was taken would have shown, so it says little.
+    ways = sum(bypass.keyword != "raise" for bypass in statement.bypasses)
+    if has_run is False and (ways or not is_running):
+        return 1.0 if ways else 0.8, 0.3
+    callers = 0.0 if is_running else 0.6
+    if not ways:  # The line is still to come, or it ran too early or on another object.
+        return 0.35 if statement.bypasses else 0.25, callers
     # The more ways there are round a line, the likelier it is that one of them was taken.
-    ways = min(len(statement.bypasses), 3)
-    return (0.45 if has_run else 0.65) + 0.05 * ways, 0.0 if is_running else 0.55
+    return (0.45 if has_run else 0.6) + 0.08 * min(ways, 4), callers

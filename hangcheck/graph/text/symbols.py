@@ -36,7 +36,8 @@ def innermost(actor: Actor) -> list[str]:
 
 def innermost_of_library(actor: Actor) -> str:
     """The innermost symbol of a native call that says more than "it waits"; empty if none does."""
-    if actor.wait.kind not in ("running", "native", "unknown"):
+    stays_in_call = actor.wait.kind == "running" and actor.activity and actor.activity.pinned
+    if not stays_in_call and actor.wait.kind not in ("native", "unknown"):
         return ""
     names = (symbol.removesuffix(" (inlined)").partition("(")[0] for symbol in innermost(actor))
     return next((name for name in names if not _PLUMBING.search(name)), "")

@@ -45,9 +45,16 @@ def awaited_by_line(position: Position) -> Iterator[Awaited]:
 
 def awaited_by_loops(code: Code, position: Position) -> Iterator[Awaited]:
     for loop in (node for node in reversed(position.within_scope) if isinstance(node, ast.While)):
-        for test in exit_tests(loop):
-            for found in _read_by(code, position, test, test is not loop.test, _DEEPEST):
+        tests = exit_tests(loop)
+        # A test that has led to this very line is known to be what keeps the loop going.
+        around = [node.test for node in position.within_scope if isinstance(node, ast.If)]
+        for test in [each for each in around if each in tests][-1:] or tests:
+            for found in _read_by(code, position, test, _ends_if(loop, test, around), _DEEPEST):
                 yield found._replace(loop=loop.lineno)
+
+
+def _ends_if(loop: ast.While, test: ast.expr, around: list[ast.expr]) -> bool | None:
+    return None if test in around else test is not loop.test
 
 
 def _read_by(

@@ -46,7 +46,7 @@ def suppliers(code: Code, awaited: Awaited, aliases: set[str]) -> Iterator[tuple
                 # A subclass's `put` that passes the call on to its base is a part of any `put`.
                 if related & own or found.action == f"super().{position.function.split('.')[-1]}()":
                     yield found, "related name"
-                elif method not in _COMMON:
+                elif method not in _COMMON and last_name(owner) != "self":
                     yield found, "any"
 
 
