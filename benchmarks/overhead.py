@@ -24,6 +24,20 @@ WORKLOADS = {
     ),
     "flood of output": ("", "for n in range(5_000 * SIZE): print('step', n, 'x' * 60)"),
 }
+EVENTS = {
+    "a thread that does nothing": (
+        "import threading",
+        "thread = threading.Thread(target=int); thread.start(); thread.join()",
+    ),
+    "a future that does nothing": (
+        "import concurrent.futures\npool = concurrent.futures.ThreadPoolExecutor(1)",
+        "pool.submit(int).result()",
+    ),
+    "an exception that is formatted": (
+        "import traceback",
+        "try: int('x')\n    except ValueError: traceback.format_exc()",
+    ),
+}
 JAX_LOOP = """
 import mmap, jax
 step = jax.jit(lambda x: jax.numpy.tanh(x @ x))
@@ -92,6 +106,21 @@ def counts():
         show(f"{name}: instructions, watched / bare", ratio, "×", "≤ 1.01")
 
 
+def events(count=2000):
+    """The cost of what the agent's history records, with the start-up taken away."""
+    for name, (setup, step) in EVENTS.items():
+        costs = []
+        for launcher in ((HANGCHECK, "run"), ()):
+            none, many = (
+                instructions(
+                    *launcher, subject=script(f"{setup}\nfor _ in range({n}):\n    {step}")
+                )
+                for n in (0, count)
+            )
+            costs.append(many - none)
+        show(f"{name}: instructions, watched / bare", costs[0] / costs[1], "×", "≤ 1.5")
+
+
 def start_up():
     empty, peer = [HANGCHECK, "run", "--", PYTHON, "-c", "pass"], [PYTHON, "-c", "import typer"]
     ratios = [measure(*empty)[0] / measure(*peer)[0] for _ in range(21)]
@@ -99,4 +128,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    run_parts(start_up, jax_loop, counts)
+    run_parts(start_up, jax_loop, counts, events)

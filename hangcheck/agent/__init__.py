@@ -10,7 +10,9 @@ import signal
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 HOME, MODULE = "_signal", "_hangcheck_agent"
 """The agent is kept as an attribute of a built-in module, and not in `sys.modules`."""
-CHILDREN = "_hangcheck_children"
+CHILDREN, PAST = "_hangcheck_children", "_hangcheck_past"
+RAISED = ("raised", "raised-before")
+"""The suffixes of the files that hold a process's latest exceptions."""
 VARIABLE = "HANGCHECK_AGENT"
 PROBE, PROBE_VARIABLE = "_hangcheck_probe", "HANGCHECK_PROBE"
 """The variable names the folder with the probe's settings and its log."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from typing import Any, Callable
 
     Stack = list[tuple[str, int, str]]
+    Start = tuple[str, str, int, str, float]  # a thread's name, file, line, function and time
     Hook = Callable[..., Any] | None
     Call = tuple[Any, tuple[Any, ...]] | None
 
@@ -40,15 +41,18 @@ _signal, _getframe, _current_frames = _copy("_signal"), sys._getframe, sys._curr
 _public_os = __import__("os")
 _FOLDER = _public_os.path.dirname(vars().pop("__file__"))
 
-# The watchdog reads these six straight from memory.
+# The watchdog reads these eight straight from memory.
 STARTS: "dict[int, tuple[str, int, str]]" = {}  # by thread: the line that started it
 HANDLERS: "dict[int, Any]" = {}  # by signal: the handler that the program has set
 ALARM = [0]  # when the real-time timer is due, in whole seconds since 1970; -1 if it repeats
 EXCUSED: "dict[int, None]" = {}  # by thread: those that only keep a test's time limit
 ALONE = [True]  # whether the process has yet to start a thread or to fork
 SPAWNED: "dict[int, tuple[Any, ...]]" = {}  # by pid, for the latest children: the files tried
+BEGUN: "list[Start]" = []  # the latest threads to begin
+ENDED: "list[tuple[Start, float]]" = []  # the latest threads to end, each with the time
 
 children: "Any" = None  # the module `_hangcheck_children`, which sitecustomize.py puts here
+past: "Any" = None  # likewise `_hangcheck_past`
 
 _NEWEST = (3, 15)  # of the releases whose memory the watchdog reads
 _MOST_DEATHS = 200
@@ -143,9 +147,10 @@ def _record(
     event: str,
     data: "dict[str, Any]",
     mode: int = os.O_APPEND,
+    suffix: str = "log",
 ) -> None:
     try:
-        fd = os.open(_path("log"), os.O_WRONLY | os.O_CREAT | mode, 0o600)
+        fd = os.open(_path(suffix), os.O_WRONLY | os.O_CREAT | mode, 0o600)
         try:
             os.write(fd, (ascii((event, time.time(), data)) + "\n").encode())
         finally:
@@ -207,6 +212,7 @@ def _after_fork() -> None:
         return
     try:
         ALARM[0] = _State.deaths = _State.alarms = 0
+        past.forget(is_forked=True)
         _begin()
         if _State.fork:
             _record("fork", _State.fork)
@@ -291,6 +297,28 @@ def _raised(error: "Any") -> "tuple[str, Stack, list[FrameType]]":
     return cause, stack[::-1], frames
 
 
+def _earlier(error: "Any") -> "tuple[list[tuple[str, Stack]], list[FrameType]]":
+    """The exceptions that led to this one, the nearest first, and their innermost frames."""
+    fields, found, frames = vars(BaseException), [], []
+    for _ in range(4):
+        is_explicit = fields["__suppress_context__"].__get__(error)
+        error = fields["__cause__" if is_explicit else "__context__"].__get__(error)
+        if error is None:
+            break
+        text, stack, its_frames = _raised(error)
+        found.append((text, stack))
+        frames += its_frames[-20:]
+    return found, frames
+
+
+def _has_plain_dict(kind: type) -> bool:
+    """A proxy may have a property for its `__dict__`, which would run the program's own code."""
+    if not kind.__dictoffset__ or issubclass(kind, (type, type(os), type(journal))):
+        return False
+    getter = next((vars(base)["__dict__"] for base in kind.__mro__ if "__dict__" in vars(base)), 0)
+    return type(getter).__name__ in ("getset_descriptor", "member_descriptor")
+
+
 def _quoted_values(frames: "list[FrameType]", text: str) -> "list[tuple[str, str]]":
     """The strings that an exception's text repeats, each with the name under which it is kept.
 
@@ -314,26 +342,21 @@ def _quoted_values(frames: "list[FrameType]", text: str) -> "list[tuple[str, str
                 following += [(name, item) for item in value[:100]]
             elif issubclass(kind, dict):
                 following += list(dict.items(value))[:200]
-            elif kind.__dictoffset__ and not issubclass(kind, (type, type(os), type(journal))):
+            elif _has_plain_dict(kind):
                 following += list(object.__getattribute__(value, "__dict__").items())[:200]
         level = following
     return sorted(found)[:100]
 
 
 def thread_died(_: None, hook: "Any") -> None:
+    if hook.exc_type is not SystemExit:
+        past.thread_died()
     _State.deaths += 1
     if _State.deaths > _MOST_DEATHS:
         return
-    error, earlier = hook.exc_value, []
-    cause, stack, frames = _raised(error)
-    involved = frames[:20] + frames[-20:]
-    for _each in range(4):
-        error = error.__cause__ if error.__suppress_context__ else error.__context__
-        if error is None:
-            break
-        text, its_stack, its_frames = _raised(error)
-        earlier.append((text, its_stack))
-        involved += its_frames[-20:]
+    cause, stack, frames = _raised(hook.exc_value)
+    earlier, earlier_frames = _earlier(hook.exc_value)
+    involved = frames[:20] + frames[-20:] + earlier_frames
     own = [f for f in frames[:20] if not f.f_code.co_filename.startswith(_LIBRARY)]
     shared, names = _shared(own)
     death = {
@@ -515,8 +538,9 @@ def uninstall() -> None:
     while _REPLACED:
         owner, name, observed = _REPLACED.pop()
         observed._after = observed._before = None
-        if getattr(owner, name, None) is observed:
+        if vars(owner).get(name) is observed:
             setattr(owner, name, observed.__wrapped__)
+    past.uninstall()
     _close_dump()
     _signal.signal(_State.ask, _signal.SIG_DFL)
     for table in (STARTS, HANDLERS, EXCUSED, ALARM, ALONE, SPAWNED):
@@ -562,4 +586,5 @@ def install(variables: "dict[str, str]") -> None:
         lambda pid, _argv, files, *_: _note_spawned(pid, files),
         _before_fork_exec,
     )
+    past.install()
     _begin()

@@ -30,6 +30,8 @@ def load(folder):  # type: (str) -> Any
         agent = _hidden_module(folder, name, __file__=os.path.join(folder, name + ".py"))
         builtins = vars(agent)["__builtins__"]
         agent.children = _hidden_module(folder, "_hangcheck_children", __builtins__=builtins)
+        agent.past = _hidden_module(folder, "_hangcheck_past", __builtins__=builtins)
+        agent.past.agent = agent
         setattr(home, name, agent)
     return getattr(home, name)
 

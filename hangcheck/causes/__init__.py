@@ -20,6 +20,7 @@ from hangcheck.causes import (
     gil_held,
     lock_cycle,
     orphaned_wait,
+    past,
     pipe_deadlock,
     pool_starvation,
     self_deadlock,
@@ -88,7 +89,8 @@ def of_main(stuck: StuckSet) -> Finding:
 def beside_main(stuck: StuckSet, with_ends: bool) -> Finding | None:
     """Why these actors get nowhere, whatever the main thread does."""
     finding = _first(stuck, ANYWHERE, list(stuck.awaited))
-    return finding or (_first(stuck, AT_END, stuck.ends) if with_ends else None)
+    finding = finding or (_first(stuck, AT_END, stuck.ends) if with_ends else None)
+    return finding and past.with_exception(stuck, finding)
 
 
 def at_work(stuck: StuckSet, workers: list[Actor]) -> Finding:
@@ -101,13 +103,13 @@ def at_work(stuck: StuckSet, workers: list[Actor]) -> Finding:
     finding = _first(stuck, [gil_held.find], list(stuck.awaited)) or _first(
         stuck, patterns, workers
     )
-    return finding or slow.describe(stuck, workers)
+    return past.with_exception(stuck, finding) if finding else slow.describe(stuck, workers)
 
 
 def _at_end(stuck: StuckSet) -> Finding:
     # Where some tasks were not read, the chain may only seem to end.
     ends = [actor for actor in stuck.ends if not actor.process.has_unread_tasks]
-    return _first(stuck, AT_END, ends) or unknown.describe(stuck)
+    return past.with_exception(stuck, _first(stuck, AT_END, ends) or unknown.describe(stuck))
 
 
 def _first(stuck: StuckSet, patterns: list[Pattern], actors: list[Actor]) -> Finding | None:

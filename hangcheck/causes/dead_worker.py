@@ -11,7 +11,7 @@ The witness is a death, and a wait that the dead one would have ended.
 from hangcheck.causes.finding import Finding, died, library_fix, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.names import capital
-from hangcheck.model.snapshot import Death, Process
+from hangcheck.model.snapshot import Death, PastEvent, Process
 from hangcheck.scene.actors import Actor, first_user_frame, package, place_of
 from hangcheck.scene.index import Scene
 from hangcheck.scene.usage import last_name, targets_in
@@ -64,7 +64,7 @@ def _would_have_ended(scene: Scene, actor: Actor, process: Process, death: Death
         )
     if wait.kind in (*OPEN, "read", "write"):
         return _had_resource(scene, actor, death)
-    return _could_end_loop(actor, death)
+    return could_end_loop(actor, death)
 
 
 def _awaits_own_workers(scene: Scene, actor: Actor, parent: Process) -> bool:
@@ -90,7 +90,7 @@ def _had_resource(scene: Scene, actor: Actor, death: Death) -> bool:
     )
 
 
-def _could_end_loop(actor: Actor, death: Death) -> bool:
+def could_end_loop(actor: Actor, death: Death | PastEvent) -> bool:
     """Whether the dead one could change what the actor's loop waits to see changed."""
     frame = actor.loop_frame
     if actor.wait.kind != "sleep" or not frame or not frame.loop:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Kind, Place
 from hangcheck.model.names import capital
-from hangcheck.model.snapshot import Death
+from hangcheck.model.snapshot import Death, PastEvent
 from hangcheck.scene.actors import Actor, first_user_frame, place_of
 
 
@@ -56,14 +56,31 @@ def listed(words: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def short_cause(cause: str) -> str:
+    """The text is cut between words, so that no part of a secret escapes masking."""
+    return textwrap.shorten(cause, 160, placeholder=" …")
+
+
 def died(death: Death) -> str:
-    if death.what == "process":
+    has_exception = bool(death.status and death.frames)
+    if death.what == "process" and not has_exception:
         return f"{death.name} was {death.cause}" if death.signal else f"{death.name} {death.cause}"
-    # The text is cut between words, so that no part of a secret escapes masking.
-    cause = textwrap.shorten(death.cause, 160, placeholder=" …")
     frame = first_user_frame(death.frames)
     where = f" at {paths.at(frame.file, frame.line)}" if frame else ""
-    return f"{death.what} {death.name} died{where} of {cause}"
+    name = death.name if death.what == "process" else f"{death.what} {death.name}"
+    return f"{name} died{where} of {short_cause(death.cause)}"
+
+
+def raised(event: PastEvent, pid: int = 0) -> str:
+    """`pid` is that of the event's process, if the sentence needs it."""
+    frame = first_user_frame(event.frames) or next(iter(event.frames), None)
+    file = frame and (frame.file if frame.user else "/".join(frame.file.split("/")[-2:]))
+    where = f" at {paths.at(file, frame.line)}" if frame and file else ""
+    if event.what == "cancellation":
+        return f"task {event.actor} was cancelled{where}"
+    name = f"thread {event.actor}" if event.actor else "a thread"
+    name += f" of process {pid}" if pid else ""
+    return f"{name} raised {short_cause(event.cause)}{where}"
 
 
 def forked_at(actor: Actor) -> Place | None:

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from hangcheck.causes.finding import library_fix
+from hangcheck.causes.finding import library_fix, short_cause
 from hangcheck.diagnose.describe import with_context
 from hangcheck.diagnose.program import Program
 from hangcheck.graph.exits import is_exiting
-from hangcheck.model.diagnosis import Diagnosis
+from hangcheck.model.diagnosis import Blame, Diagnosis
 from hangcheck.model.job import RankState, Status
-from hangcheck.model.snapshot import Process, Snapshot
-from hangcheck.scene.actors import place_of
+from hangcheck.model.snapshot import Death, PastEvent, Process, Snapshot
+from hangcheck.scene.actors import first_user_frame, place_of
 from hangcheck.scene.index import Scene
 from hangcheck.scene.waits import Collective
 
@@ -26,6 +26,10 @@ def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
     near = [a for a in program.main.awaited if a.process.pid in pids]  # Not another rank.
     waiter = next((a for a in near if a.wait.kind == "collective"), None)
     actor = waiter or next((a for a in near if a.user_frame), None) or next(iter(near[-1:]), None)
+    # A runtime may keep a rank that has failed from exiting, until its peers exit too.
+    fatal = [e for process in graph.processes for e in process.past if e.is_fatal and not e.pid]
+    if fatal and not waiter:
+        return _died_of(rank, fatal[-1])
     if actor is None:
         return state_of(rank, "exited", "has", "have", "exited")
     frame = actor.frame
@@ -60,10 +64,19 @@ def state_of(rank: int, status: Status, one: str, many: str, rest: str) -> RankS
     return _as(RankState(rank, status, ""), status, one, many, rest)
 
 
-def ended(rank: int, status: int) -> RankState:
-    """A rank whose program has ended with this exit status."""
+def _died_of(rank: int, exception: Death | PastEvent) -> RankState:
+    state = state_of(rank, "dead", "has", "have", f"died of {short_cause(exception.cause)}")
+    if frame := first_user_frame(exception.frames):
+        state.place = Blame(frame.file, frame.line, frame.function, frame.source)
+    return state
+
+
+def ended(rank: int, status: int, uncaught: PastEvent | None = None) -> RankState:
+    """A rank whose program has ended with this exit status, and perhaps of this exception."""
     if status == 0:
         return state_of(rank, "exited", "has", "have", "exited")
+    if uncaught and status == 1:
+        return _died_of(rank, uncaught)
     cause = f"by signal {status - 128}" if 128 < status < 193 else f"with exit status {status}"
     return state_of(rank, "dead", "has", "have", f"died {cause}")
 
@@ -72,6 +85,14 @@ def absent_ranks(scene: Scene, present: set[int], world: int) -> list[Rank]:
     """Ranks that a launcher's tree lacks. They have ended, or they run on other hosts."""
     absent = [rank for rank in range(world) if rank not in present]
     deaths = [death for _, death in scene.deaths if death.what == "process"]
+    # A launcher that is not written in Python records no deaths, but its ranks tell their own.
+    fatal = [
+        e for process in scene.snapshot.processes for e in process.past if e.is_fatal and e.pid
+    ]
+    exceptions: list[Death | PastEvent] = [*(death for death in deaths if death.frames), *fatal]
+    # No record has a rank's number, so several deaths are told only if they are all alike.
+    if len(absent) == len(exceptions) and len({each.cause for each in exceptions}) == 1:
+        return [Rank(_died_of(rank, exceptions[0])) for rank in absent]
     if len(absent) == len(deaths) == 1:
         return [Rank(state_of(absent[0], "dead", "has", "have", f"died ({deaths[0].cause})"))]
     text = "not here (ended, or on another host)"

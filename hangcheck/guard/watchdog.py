@@ -107,6 +107,7 @@ class Watchdog(ABC):
         for process in verdict.snapshot.processes:
             if self.more.get("forgets_deaths"):
                 process.deaths = [d for d in process.deaths if not d.time or d.time >= self.began]
+                process.past = [e for e in process.past if not e.time or e.time >= self.began]
             for thread in (t for t in process.threads if not t.main and t.syscall):
                 stuck.add(key := (process.pid, thread.tid, str(thread.syscall)))
                 thread.reported = key in self._stuck

@@ -333,6 +333,8 @@ class Death:
     """The signal that killed it."""
     earlier: list[Raised] = field(default_factory=list)
     """The exceptions behind the one that ended it, the nearest first."""
+    status: int = 0
+    """A process's exit status. If it died of an exception, `cause` and `frames` are that one's."""
 
 
 @dataclass(slots=True)
@@ -348,6 +350,19 @@ class PastEvent:
     """For an exception, its traceback. For the rest, the function that the actor was to run."""
     cause: str = ""
     """An exception's type and text."""
+    touched: list[int] = field(default_factory=list)
+    """The objects that an exception's code could reach."""
+    names: list[str] = field(default_factory=list)
+    """The global and closure variables that its code names."""
+    pid: int = 0
+    """The child in which it happened, if that has ended; 0 for the process itself."""
+    is_fatal: bool = False
+    """Nothing caught the exception, so it ended the main code. The process may still be exiting."""
+
+    @property
+    def has_escaped(self) -> bool:
+        """None of the user's code caught the exception: a library did, such as a pool or a loop."""
+        return bool(self.frames) and not self.frames[-1].user
 
 
 @dataclass(slots=True)

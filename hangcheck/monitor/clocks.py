@@ -7,6 +7,7 @@ import contextlib
 import os
 import time
 
+from hangcheck import agent
 from hangcheck.monitor.schedule import ProcessClocks
 from hangcheck.observe.tree import Tree
 
@@ -14,6 +15,7 @@ ThreadClocks = set[tuple[int, int, int]]
 """Each entry is a process id, a thread id and that thread's CPU clock."""
 
 _RELIST_SECONDS = 5.0
+_MOST_EXCEPTION_FILES = 32
 
 
 class Clocks:
@@ -43,16 +45,21 @@ class Clocks:
         self._aliases = {pid: self._aliases.get(pid) or self._tree.alias(pid) for pid in self._pids}
         alive = set(self._aliases.values())
         our_namespace = self._tree.alias(os.getpid()).partition("-")[2]
+        exceptions = []
         for entry in os.scandir(self._journal):
-            owner = entry.name.partition(".")[0]
+            owner, _, suffix = entry.name.partition(".")
             pid, _, namespace = owner.partition("-")
             if not pid.isdigit() or owner in alive:
                 continue
             # The owner may have begun since the listing. In another namespace only age can tell.
             if namespace == our_namespace and self._tree.cpu(int(pid)) is not None:
                 continue
-            if namespace == our_namespace or entry.stat().st_mtime < listed_at - 1:
+            if suffix in agent.RAISED:  # They may tell why a child has ended.
+                exceptions.append((entry.stat().st_mtime, entry.path))
+            elif namespace == our_namespace or entry.stat().st_mtime < listed_at - 1:
                 os.unlink(entry.path)
+        for _, path in sorted(exceptions)[:-_MOST_EXCEPTION_FILES]:
+            os.unlink(path)
 
     def read_process_clocks(self) -> ProcessClocks:
         if time.monotonic() - self._listed_at > _RELIST_SECONDS:

@@ -112,6 +112,7 @@ class Files:
         for process in snapshot.processes:
             stacks = [party.frames for party in process.threads_and_tasks]
             stacks += [death.frames for death in process.deaths]
+            stacks += [event.frames for event in process.past if event.what != "start"]
             stacks += [[thread.started] for thread in process.threads if thread.started]
             stacks += [process.fork.frames] if process.fork else []
             for frame in (frame for stack in stacks for frame in stack if frame.user):

@@ -37,10 +37,14 @@ class Journal:
         self._names: dict[int, str] = {}
         self._cache: dict[int, tuple[tuple[int, int], Entries]] = {}
 
-    def path(self, pid: int, suffix: str) -> str:
+    def name(self, pid: int) -> str:
+        """What the agent in a live process calls its files."""
         if pid not in self._names:
             self._names[pid] = self._alias(pid)
-        return os.path.join(self.folder, f"{self._names[pid]}.{suffix}")
+        return self._names[pid]
+
+    def path(self, pid: int, suffix: str) -> str:
+        return os.path.join(self.folder, f"{self.name(pid)}.{suffix}")
 
     def frames(self, stack: list[tuple[str, int, str]]) -> list[Frame]:
         return [

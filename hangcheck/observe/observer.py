@@ -13,6 +13,7 @@ from hangcheck.observe import system
 from hangcheck.observe.activity import Tracker
 from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.files import Files
+from hangcheck.observe.history import History
 from hangcheck.observe.inspection import Counters, Depth, View
 from hangcheck.observe.journal import Journal
 from hangcheck.observe.launchers import identify
@@ -37,6 +38,7 @@ class Observer:
         self.tree, self.inspector = tree, new_inspector(tree)
         self.files = Files(cwd, own)
         self.journal = Journal(journal, self.files, tree.alias) if journal else None
+        self.history = History(self.journal) if self.journal else None
         self.secrets = secret_values(os.environ)
         """The values to mask, which never enter a snapshot."""
         self.on_secrets: Callable[[set[str]], None] | None = None
@@ -188,6 +190,9 @@ class Observer:
                 process.threads_and_tasks
             ):  # What an earlier snapshot found of these holds no more.
                 party.reach, party.still = None, False
+        if self.history and depth.thorough:
+            self.history.add_to(snapshot)
+            self.secrets |= self.history.secrets
         if self.journal:
             self.journal.keep_only(set(seen))
         self.files.annotate(snapshot)

@@ -20,5 +20,6 @@ def death_of(pid: int, status: int) -> Death:
         death.signal = signal_name(os.WTERMSIG(status))
         death.cause = f"killed by {death.signal}"
     else:
-        death.cause = f"exited with status {os.WEXITSTATUS(status)}"
+        death.status = os.WEXITSTATUS(status)
+        death.cause = f"exited with status {death.status}"
     return death

@@ -11,7 +11,7 @@ from dataclasses import replace
 from hangcheck.console import plain
 from hangcheck.model.diagnosis import Diagnosis, Place
 from hangcheck.model.report import Report
-from hangcheck.model.snapshot import Death, Frame, Process, Snapshot
+from hangcheck.model.snapshot import Death, Frame, PastEvent, Process, Snapshot
 from hangcheck.render import markdown
 
 _WORD = re.compile(r"\w+")
@@ -80,6 +80,15 @@ class _Trimmer:
             earlier=earlier,
         )
 
+    def _event(self, event: PastEvent) -> PastEvent:
+        return replace(
+            event,
+            actor=self._name(event.actor),
+            cause=self._cause(event.cause),
+            frames=self._frames(event.frames),
+            names=list(filter(self._name, event.names)),
+        )
+
     def _process(self, process: Process) -> Process:
         threads = [
             replace(t, frames=self._frames(t.frames), started=t.started and self.frame(t.started))
@@ -101,6 +110,7 @@ class _Trimmer:
             objects=process.objects | objects,
             fork=fork,
             deaths=list(map(self._death, process.deaths)),
+            past=list(map(self._event, process.past)),
             globals={name: key for name, key in process.globals.items() if self._name(name)},
         )
 

@@ -8,9 +8,9 @@ from itertools import groupby
 from hangcheck.durations import format_duration
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Diagnosis, Link, StuckActor
-from hangcheck.model.names import actor_key, actor_label
+from hangcheck.model.names import actor_key, actor_label, capital
 from hangcheck.model.report import Report
-from hangcheck.model.snapshot import Frame, Snapshot, Task, Thread
+from hangcheck.model.snapshot import Frame, PastEvent, Process, Snapshot, Task, Thread
 
 _OUTCOMES = {
     "exited": "exited after {}",
@@ -22,6 +22,8 @@ _OUTCOMES = {
 }
 
 _MOST_TRACEBACKS = 10
+_MOST_HANDLED = 3
+_MOST_PAST = 40
 
 
 @dataclass
@@ -174,8 +176,17 @@ def _traceback(frames: list[Frame], cause: str) -> Iterator[str]:
     yield from cause.splitlines()
 
 
+def _actor_of(process: Process, event: PastEvent, with_pid: bool) -> str:
+    """A saved report has no name for a thread that its Markdown does not show."""
+    name = f"thread {event.actor}" if event.actor else "a thread"
+    return f"{name} of process {event.pid or process.pid}" if with_pid or event.pid else name
+
+
 def tracebacks(report: Report) -> list[tuple[str, list[str]]]:
-    """A title and the lines for each thread or task that died of an exception, the latest first."""
+    """A title and the lines for each death by an exception, the latest first.
+
+    After those come the latest exceptions that a library caught, and none of the user's code.
+    """
     processes = report.snapshot.processes if report.snapshot else []
     deaths = [death for process in processes for death in process.deaths if death.frames]
     found: dict[tuple[str, ...], list[str]] = {}
@@ -184,9 +195,14 @@ def tracebacks(report: Report) -> list[tuple[str, list[str]]]:
         for earlier in reversed(death.earlier):
             lines += [*_traceback(earlier.frames, earlier.cause), "", "That led to this one:", ""]
         lines += _traceback(death.frames, death.cause)
-        found.setdefault(tuple(lines), []).append(f"{death.what} {death.name}")
+        name = f"{death.what} {death.name.removeprefix(f'{death.what} ')}"
+        found.setdefault(tuple(lines), []).append(f"Death of {name}")
+    escaped = [(p, e) for p in processes for e in p.past if e.what == "exception" and e.has_escaped]
+    for process, event in sorted(escaped, key=lambda pair: -pair[1].time)[:_MOST_HANDLED]:
+        title = f"Earlier exception in {_actor_of(process, event, len(processes) > 1)}"
+        found.setdefault(tuple(_traceback(event.frames, event.cause)), []).append(title)
     return [
-        (f"Death of {first}" + f" and {len(rest)} more" * bool(rest), list(lines))
+        (first + f" and {len(rest)} more" * bool(rest), list(lines))
         for lines, (first, *rest) in list(found.items())[:_MOST_TRACEBACKS]
     ]
 
@@ -273,6 +289,19 @@ def _history(snapshot: Snapshot, diagnosis: Diagnosis) -> Iterator[tuple[float, 
                 yield since, f"From here on, or sooner, {link.label} {link.text} ({link.place})"
 
 
+def _past(snapshot: Snapshot) -> list[tuple[float, str]]:
+    """The latest ends and exceptions. Of the starts, `_history` has those that bear on the hang."""
+    found = []
+    for process in snapshot.processes:
+        for event in (each for each in process.past if each.what in ("end", "exception")):
+            actor = capital(_actor_of(process, event, len(snapshot.processes) > 1))
+            words = [actor, "raises" if event.cause else "ends", *event.cause.splitlines()[:1]]
+            if frame := next((f for f in event.frames if f.user), None):
+                words.append(f"({frame_title(frame)})")
+            found.append((event.time, " ".join(words)))
+    return sorted(found)[-_MOST_PAST:]
+
+
 def timeline(report: Report) -> list[tuple[float, str]]:
     """Seconds from the start, and what happened."""
     if not report.started or report.snapshot is None:
@@ -287,7 +316,7 @@ def timeline(report: Report) -> list[tuple[float, str]]:
             events.append((process.started, f"Process {process.pid} ({process.name}) starts"))
         events += [(d.time, f"Death of {d.name}: {d.cause}") for d in process.deaths if d.time]
     events += _history(report.snapshot, report.diagnosis) if report.diagnosis else []
-    events = sorted(events)[:100]
+    events = sorted(sorted(events)[:100] + _past(report.snapshot))
     if report.last_progress:
         events.append((max(report.last_progress, events[-1][0]), "Last progress seen"))
     events.append(

@@ -20,6 +20,8 @@ from hangcheck.diagnose.ranks import ended, state_of
 from hangcheck.errors import HangcheckError, reason
 from hangcheck.model.job import RankState
 from hangcheck.model.report import Outcome, Report
+from hangcheck.model.snapshot import PastEvent
+from hangcheck.monitor.examiner import Examiner
 from hangcheck.monitor.incidents import Event, Incident
 from hangcheck.monitor.loop import Monitor
 from hangcheck.monitor.schedule import NOTICE_AFTER
@@ -104,8 +106,19 @@ class RankWatch:
             self._follow_peers()
             if not report.job and len(job_folder.started(self._folder)) < self._me.world:
                 report = self._broken_collective(status) or report
-            self._write(report, report.job.state if report.job else ended(self._me.rank, status))
+            self._write(report, report.job.state if report.job else self._ended(status))
             self._post(f"answer-{self._me.rank}", "left")
+
+    def _ended(self, status: int) -> RankState:
+        def uncaught(examiner: Examiner) -> PastEvent | None:
+            observer = examiner.observer
+            if not observer.history or not (event := observer.history.last_uncaught()):
+                return None
+            observer.note_secrets_in([frame.file for frame in event.frames])
+            self._reporter.publisher.secrets |= observer.secrets | observer.history.secrets
+            return event
+
+        return ended(self._me.rank, status, self._monitor.examine(uncaught) if status else None)
 
     def _note_long_wait(self) -> None:
         monitor = self._monitor

@@ -26,7 +26,7 @@ def test_it_adds_no_thread_and_imports_next_to_nothing(lab):
     }
 
 
-@pytest.mark.parametrize("name", [agent.MODULE, agent.CHILDREN, "sitecustomize"])
+@pytest.mark.parametrize("name", [agent.MODULE, agent.CHILDREN, agent.PAST, "sitecustomize"])
 def test_it_is_python_3_7(name):
     with open(f"{agent.FOLDER}/{name}.py") as file:
         assert ast.parse(file.read(), feature_version=(3, 7)).body

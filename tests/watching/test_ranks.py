@@ -93,6 +93,24 @@ def test_a_dead_rank_and_then_a_missing_one_in_the_same_folder(lab):
     assert "died" not in merged(lab).out
 
 
+@pytest.mark.slow
+def test_a_rank_of_a_job_tells_what_it_died_of(lab):
+    errors = " ".join(job(lab, "raise ValueError('bad shard')")[1].split())
+    assert "rank 2 has died of ValueError: bad shard at program.py:5" in errors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("before", ["", "threading.Timer(999, int).start(); "])
+def test_a_rank_under_a_launcher_tells_what_it_died_of(lab, before):
+    """With the timer, the rank cannot exit."""
+    start(lab, f"{before}raise ValueError('bad shard')", ranks=())
+    launcher = f"for rank in 0 1 2; do RANK=$rank {PYTHON} program.py {lab.path.name} & done; wait"
+    env = {"WORLD_SIZE": "3", "PYTHONPATH": str(lab.path / "site-packages")}
+    flags = ("--stall", "2", "--json", "result.json")
+    done = lab.hangcheck("run", *flags, "--", "sh", "-c", launcher, env=env)
+    assert "rank 2 has died of ValueError: bad shard at program.py:5" in done.diagnosis["summary"]
+
+
 def die_before_the_peers_start(lab):
     assert job(lab, KILL, ranks=[2])[0] == [-9]
 

@@ -1,6 +1,7 @@
 """CPython's built-in objects, by address."""
 
 import operator
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -143,6 +144,10 @@ class Objects:
         digits = self.memory.read(address + self.header + 8, min(abs(size), 4) * 4)
         value = sum(digit << 30 * i for i, digit in enumerate(memoryview(digits).cast("I")))
         return -value if size < 0 else value
+
+    def real(self, address: int) -> float:
+        """A float's value."""
+        return float(struct.unpack("d", self.memory.read(address + self.header, 8))[0])
 
     def _tuple(self, address: int, most: int = _MOST) -> list[int]:
         first = address + self.header + self.layout.tuple_items

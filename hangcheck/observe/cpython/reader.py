@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from hangcheck import agent
 from hangcheck.model.snapshot import Death, Frame, Process, System, Task, Thread
-from hangcheck.observe.cpython import fields, handlers, secrets
+from hangcheck.observe.cpython import fields, handlers, past, secrets
 from hangcheck.observe.cpython.frames import Frames, Reading
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
@@ -81,7 +81,7 @@ class Reader:
                 if raws:
                     self.readings[thread.tid] = self._frames.reading(raws)
         steps = [self._name_threads, self._read_tasks, self._read_other_tasks]
-        steps += [self._name_globals, self._read_deaths] if thorough else []
+        steps += [self._name_globals, self._read_deaths, self._read_past] if thorough else []
         for step in steps:
             with contextlib.suppress(Unreadable):
                 step(threads)
@@ -290,6 +290,18 @@ class Reader:
                 death = Death("task", own[-1].function, cause, frames=frames, touched=touched)
                 death.names = sorted({n for frame in own for n in self._frames.names(frame)})
                 self._process.deaths.append(death)
+
+    def _read_past(self, _: list[Thread]) -> None:
+        self._process.past = past.thread_events(self._interpreter, self._files)
+        self._process.past[:0] = past.cancellations(
+            self._interpreter, self._frames, self._finished_tasks()
+        )
+
+    def _finished_tasks(self) -> list[int]:
+        """From 3.14 the interpreter lists no finished task, but a frame may still lead to one."""
+        found = self._shapes.found
+        pending = {task.key for task in self._process.tasks}
+        return [key for key in found if found[key].type == "_asyncio.Task" and key not in pending]
 
     def spawned(self) -> dict[int, list[str]]:
         """By the pid of a child: the files that it was started to run."""

@@ -81,22 +81,36 @@ def loop_thread(interpreter: Interpreter, loop: int, states: dict[int, ThreadSta
     return next((tid for tid, state in states.items() if state.ident in words), 0)
 
 
-def read_task(interpreter: Interpreter, address: int) -> RawTask | None:
-    """A task that has not finished. Its coroutine lies between its waiter and its name."""
+def _fields(interpreter: Interpreter, address: int) -> list[int]:
+    """A task's words up to its name, which follows its waiter and its coroutine; or none."""
     objects = interpreter.objects
     words = interpreter.memory.words(address + objects.header, 20)
     for index in range(7, 19):
         with contextlib.suppress(Unreadable):
             if objects.type_of(words[index]).name in _COROUTINES:
-                break
-    else:
-        return None
-    awaits, current, label = words[index - 1 : index + 2]
-    frames = chain(interpreter, current)
-    if not frames:
-        return None
+                return list(words[: index + 2])
+    return []
+
+
+def _name(interpreter: Interpreter, label: int) -> str:
+    objects = interpreter.objects
     if objects.type_of(label).name == "str":
-        name = objects.text(label, 200)
-    else:
-        name = f"Task-{number}" if (number := objects.integer(label)) else "task"
-    return RawTask(address, name, awaits, frames)
+        return objects.text(label, 200)
+    return f"Task-{number}" if (number := objects.integer(label)) else "task"
+
+
+def read_task(interpreter: Interpreter, address: int) -> RawTask | None:
+    """A task that has not finished."""
+    *_, awaits, current, label = _fields(interpreter, address) or [0, 0, 0]
+    frames = chain(interpreter, current)
+    return RawTask(address, _name(interpreter, label), awaits, frames) if frames else None
+
+
+def cancellation(interpreter: Interpreter, address: int) -> tuple[str, int] | None:
+    """A finished task's name and its CancelledError, which from 3.11 it keeps until awaited."""
+    words = _fields(interpreter, address) if _is_task(interpreter, address) else []
+    for word in filter(None, words[fields.FUTURE_ERROR + 1 : -3]):
+        with contextlib.suppress(Unreadable):
+            if interpreter.objects.type_of(word).name.endswith("CancelledError"):
+                return _name(interpreter, words[-1]), word
+    return None
