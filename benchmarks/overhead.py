@@ -26,8 +26,8 @@ WORKLOADS = {
 }
 EVENTS = {
     "a thread that does nothing": (
-        "import threading",
-        "thread = threading.Thread(target=int); thread.start(); thread.join()",
+        "import threading\ndef idle(): pass",
+        "thread = threading.Thread(target=idle); thread.start(); thread.join()",
     ),
     "a future that does nothing": (
         "import concurrent.futures\npool = concurrent.futures.ThreadPoolExecutor(1)",

@@ -235,6 +235,12 @@ def _thread_started(result: "Any", *_: "Any") -> None:
         STARTS[ident] = (frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 
 
+def _is_huge(item: "Any") -> bool:
+    """Listing all that a data set holds would cost a healthy program time and memory."""
+    sorts: "tuple[Any, ...]" = (dict, list, tuple, set)
+    return any(issubclass(type(item), sort) and sort.__len__(item) > 10_000 for sort in sorts)
+
+
 def _reachable(frames: "list[FrameType]") -> "list[int]":
     """The addresses of the locks, queues and the like that code in these frames could reach."""
     function, code = type(_reachable), type(_reachable.__code__)
@@ -262,7 +268,8 @@ def _reachable(frames: "list[FrameType]") -> "list[int]":
                 continue
             if any(str(b.__module__).partition(".")[0] in _SYNC_PACKAGES for b in kind.__mro__):
                 found.append(id(item))
-            following += gc.get_referents(item)[:100]
+            if not _is_huge(item):
+                following += gc.get_referents(item)[:100]
         level = following
     return found[:500]
 
@@ -341,7 +348,7 @@ def _quoted_values(frames: "list[FrameType]", text: str) -> "list[tuple[str, str
             elif kind in (list, tuple):
                 following += [(name, item) for item in value[:100]]
             elif issubclass(kind, dict):
-                following += list(dict.items(value))[:200]
+                following += [pair for _, pair in list(zip(range(200), dict.items(value)))]
             elif _has_plain_dict(kind):
                 following += list(object.__getattribute__(value, "__dict__").items())[:200]
         level = following
@@ -349,8 +356,7 @@ def _quoted_values(frames: "list[FrameType]", text: str) -> "list[tuple[str, str
 
 
 def thread_died(_: None, hook: "Any") -> None:
-    if hook.exc_type is not SystemExit:
-        past.thread_died()
+    past.thread_died()
     _State.deaths += 1
     if _State.deaths > _MOST_DEATHS:
         return

@@ -21,6 +21,7 @@ _MOST_THREADS = 32
 _PER_FILE = 24  # exceptions; the file before the current one is kept too
 _BURST, _SECONDS_EACH = 24, 2.0  # After a burst of exceptions, one more is recorded this often.
 _REPEAT_SECONDS = 5.0
+_USUAL_SECONDS = 0.01
 _MOST_PLACES = 500
 _IS_FUNCTION = 1  # the flag CO_OPTIMIZED
 _USES_OWN_LOCALS = frozenset(["locals", "vars", "exec", "eval"])
@@ -61,6 +62,8 @@ class _Token:
 def _code_of(thread: "Any") -> "Any":
     """The code that a thread is to run, or None if that is not written in Python."""
     target = thread._target
+    if type(target) is _FUNCTION:  # This is the usual case, and every thread pays for the rest.
+        return target.__code__
     if type(thread).__module__ == "threading" and type(thread).__name__ == "Timer":
         target = thread.function
     if target is None:
@@ -213,7 +216,11 @@ def _before_formatting(_: "Any", args: "tuple[Any, ...]") -> None:
     """A formatter takes the exception first, or second after its type or a message."""
     for error in args[:2]:
         if issubclass(type(error), BaseException) and _is_due(error):
+            began = agent.time.monotonic()
             _record(error)
+            # One that was slow to record, among many objects, counts as several.
+            seconds = agent.time.monotonic() - began
+            _State.allowance -= min(_BURST / 2, seconds // _USUAL_SECONDS)
 
 
 class _FutureFinished:

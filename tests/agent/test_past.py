@@ -196,6 +196,15 @@ HEALTHY = {
         worker.start(), worker.join()
         print(len(threading.enumerate()))
     """,
+    "a waker behind a future's callback": """
+        import concurrent.futures, threading, time
+        def start():
+            done, future = threading.Event(), concurrent.futures.Future()
+            future.add_done_callback(lambda _: done.set())
+            threading.Thread(target=lambda: (time.sleep(2), future.set_result(1))).start()
+            return done
+        print(start().wait())
+    """,
     "an interrupt": "raise KeyboardInterrupt",
 }
 
@@ -231,6 +240,24 @@ def assert_same(lab, code, python=PYTHON):
 @pytest.mark.parametrize("name", HEALTHY)
 def test_a_healthy_program_cannot_tell(lab, name):
     assert_same(lab, HEALTHY[name])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("patch", ["gevent.monkey.patch_all", "eventlet.monkey_patch"])
+def test_a_patched_program_cannot_tell(lab, patch):
+    code = f"""
+        import {patch.rpartition(".")[0]}; {patch}()
+        import concurrent.futures, logging, threading
+        def work():
+            try:
+                1 / 0
+            except Exception:
+                logging.exception("failed")
+                raise
+        with concurrent.futures.ThreadPoolExecutor(2) as pool:
+            print([pool.submit(work).exception() for _ in range(3)], threading.active_count())
+    """
+    assert_same(lab, code)
 
 
 def test_only_a_normal_end_is_an_end(lab):
