@@ -1,13 +1,13 @@
 """Read from memory which threads have begun and ended, and which tasks were cancelled."""
 
 import contextlib
-from typing import Literal
 
 from hangcheck import agent
 from hangcheck.model.snapshot import PastEvent
 from hangcheck.observe.cpython.frames import Frames
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.cpython.objects import Objects
 from hangcheck.observe.cpython.tasks import cancellation
 from hangcheck.observe.files import Files
 
@@ -18,22 +18,32 @@ _MOST_KEPT = 32
 
 def thread_events(interpreter: Interpreter, files: Files) -> list[PastEvent]:
     """The starts and ends in the agent's rings, the oldest first."""
-    objects = interpreter.objects
+    objects, events = interpreter.objects, []
+    for ring in ("BEGUN", "ENDED"):
+        address = interpreter.member(agent.MODULE, ring)
+        entries = (objects.items(address, _MOST_READ) or []) if address else []
+        for entry in entries[-_MOST_KEPT:]:
+            with contextlib.suppress(Unreadable):
+                events.append(_thread_event(objects, files, entry, ring == "ENDED"))
+    return sorted(events, key=lambda event: event.time)
 
-    def ring(name: str) -> list[int]:
-        address = interpreter.member(agent.MODULE, name)
-        return (objects.items(address, _MOST_READ) or [])[-_MOST_KEPT:] if address else []
 
-    def event(what: Literal["start", "end"], start: int, end: int = 0) -> PastEvent:
-        name, file, line, function, began = objects.items(start, 5) or [0] * 5
-        found = PastEvent(what, objects.text(name, 200), objects.real(end or began))
-        if number := objects.integer(line):
-            found.frames = [files.frame(objects.text(file), number, objects.text(function))]
-        return found
+def _thread_event(objects: Objects, files: Files, entry: int, has_ended: bool) -> PastEvent:
+    start, end = _fields(objects, entry, "tuple float") if has_ended else (entry, 0)
+    name, file, line, function, began = _fields(objects, start, "str str int str float")
+    event = PastEvent("end" if has_ended else "start", objects.text(name, 200))
+    event.time = objects.real(end or began)
+    if number := objects.integer(line):
+        event.frames = [files.frame(objects.text(file), number, objects.text(function))]
+    return event
 
-    events = [event("start", start) for start in ring("BEGUN")]
-    events += [event("end", *pair) for end in ring("ENDED") if (pair := objects.items(end, 2))]
-    return sorted(events, key=lambda each: each.time)
+
+def _fields(objects: Objects, entry: int, types: str) -> list[int]:
+    """While threads come and go, an entry may be freed and its memory used for something else."""
+    fields = objects.items(entry, 8) or []
+    if [objects.type_of(field).name for field in fields] != types.split():
+        raise Unreadable("the ring of threads changed while it was read")
+    return fields
 
 
 def cancellations(interpreter: Interpreter, frames: Frames, tasks: list[int]) -> list[PastEvent]:
