@@ -7,7 +7,7 @@
 The witness is a lock that is taken, while no live actor is in code that would release it.
 """
 
-from hangcheck.causes.finding import Finding, died, own_line, waits
+from hangcheck.causes.finding import Finding, died, failure_of, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import named_edges
 from hangcheck.model import paths
@@ -118,7 +118,7 @@ def _never_released(scene: Scene, actor: Actor) -> Finding:
         ],
         blame=Place(site.file, site.line, site.function) if site else None,
         end="" if wait.blocked_by else no_holder,
-        deaths=deaths[-1:],
+        failure=failure_of(deaths[-1]) if deaths else None,
     )
 
 

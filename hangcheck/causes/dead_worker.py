@@ -8,10 +8,18 @@
 The witness is a death, and a wait that the dead one would have ended.
 """
 
-from hangcheck.causes.finding import Finding, died, is_own_wait, library_advice, own_line, waits
+from hangcheck.causes.finding import (
+    Finding,
+    died,
+    failure_of,
+    is_own_wait,
+    library_advice,
+    own_line,
+    waits,
+)
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.names import capital
-from hangcheck.model.snapshot import Death, Process
+from hangcheck.model.snapshot import Death, PastEvent, Process
 from hangcheck.scene.actors import Actor, first_user_frame, package, place_of
 from hangcheck.scene.index import Scene
 from hangcheck.scene.usage import last_name, targets_in
@@ -59,7 +67,7 @@ def _would_have_ended(scene: Scene, actor: Actor, process: Process, death: Death
         )
     if wait.kind in (*OPEN, "read", "write"):
         return _had_resource(scene, actor, death)
-    return _could_end_loop(actor, death)
+    return could_end_loop(actor, death)
 
 
 def _awaits_own_workers(scene: Scene, actor: Actor, parent: Process) -> bool:
@@ -85,7 +93,7 @@ def _had_resource(scene: Scene, actor: Actor, death: Death) -> bool:
     )
 
 
-def _could_end_loop(actor: Actor, death: Death) -> bool:
+def could_end_loop(actor: Actor, death: Death | PastEvent) -> bool:
     """Whether the dead one could change what the actor's loop waits to see changed."""
     frame = actor.loop_frame
     if actor.wait.kind != "sleep" or not frame or not frame.loop:
@@ -124,7 +132,7 @@ def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
         evidence=[memory] if death.signal == "SIGKILL" else [],
         blame=place_of(frame) if frame else None,
         end=f"{name}, which is dead",
-        deaths=[death],
+        failure=failure_of(death),
     )
 
 

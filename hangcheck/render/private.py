@@ -14,7 +14,7 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Place
 from hangcheck.model.leads import Leads
 from hangcheck.model.report import Report
-from hangcheck.model.snapshot import Death, Frame, Process, Snapshot
+from hangcheck.model.snapshot import Death, Frame, PastEvent, Process, Snapshot
 from hangcheck.render import markdown
 
 Shown = TypeVar("Shown", bound=Blame)
@@ -84,6 +84,15 @@ class _Trimmer:
             earlier=earlier,
         )
 
+    def _event(self, event: PastEvent) -> PastEvent:
+        return replace(
+            event,
+            actor=self._name(event.actor),
+            cause=self._cause(event.cause),
+            frames=self._frames(event.frames),
+            names=list(filter(self._name, event.names)),
+        )
+
     def _process(self, process: Process) -> Process:
         threads = [
             replace(t, frames=self._frames(t.frames), started=t.started and self.frame(t.started))
@@ -105,6 +114,7 @@ class _Trimmer:
             objects=process.objects | objects,
             fork=fork,
             deaths=list(map(self._death, process.deaths)),
+            past=list(map(self._event, process.past)),
             globals={name: key for name, key in process.globals.items() if self._name(name)},
         )
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from hangcheck.causes.finding import shortened
+from hangcheck.causes.finding import short_cause
 from hangcheck.model import paths
 from hangcheck.model.leads import Match, Need, Statement
 from hangcheck.model.names import capital
@@ -130,7 +130,7 @@ def raised(goal: Goal, statement: Statement, failure: PastEvent) -> tuple[Frame,
     """The line that an exception came out of, what that meant for the wait, and the fix."""
     frame = _frame_in(failure, statement)
     assert frame is not None
-    what = shortened(failure.cause) or "a cancellation"
+    what = short_cause(failure.cause) or "a cancellation"
     why = f"{_purpose(goal, statement)} That is at line {statement.line}, but this raised {what}."
     is_skipped = frame.line < statement.line and _is_users_own(goal, statement)
     is_signal = {"set", "release", "task_done"}.intersection(goal.need.methods)

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from hangcheck.causes.finding import Finding, died
+from hangcheck.causes.finding import Finding, failure_of
 from hangcheck.causes.suspects.clue import Clue, suspect_at
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.symbols import innermost_of_library
 from hangcheck.model.diagnosis import Kind
-from hangcheck.model.names import capital
 from hangcheck.model.snapshot import Frame
 from hangcheck.scene.actors import Actor, is_outside_python, package
 from hangcheck.scene.holders import holders_of
@@ -92,9 +91,9 @@ def _waits(actor: Actor, kind: Kind) -> Iterator[tuple[float, Frame, str]]:
 def _deaths(stuck: StuckSet, finding: Finding) -> Iterator[tuple[float, Frame, str]]:
     """A death that the kind does not rest on may have nothing to do with the hang."""
     deaths = [death for _, death in stuck.scene.deaths if death.frames][-_MOST_DEATHS:]
-    for death in finding.deaths or ([] if finding.kind in _ON_THE_STACKS else deaths):
-        frames = list(filter(is_outside_python, death.frames))
+    others = [] if finding.kind in _ON_THE_STACKS else list(map(failure_of, deaths))
+    for failure in [finding.failure] if finding.failure else others:
+        frames = list(filter(is_outside_python, failure.frames))
         own = [frame for frame in frames if frame.user]
-        weight = 1.1 if finding.deaths else 0.5
         for rank, frame in enumerate([*own[:1], *frames[:1]]):
-            yield weight * 0.8**rank, frame, f"{capital(died(death))}."
+            yield (1.0 if finding.failure else 0.5) * 0.8**rank, frame, failure.sentence
