@@ -6,16 +6,11 @@
 The witness is a wait that is understood, and whose would-be suppliers have ended or wait too.
 """
 
-from dataclasses import replace
-
-from hangcheck.causes.finding import Finding, is_own_wait, listed, own_line, plural, waits
+from hangcheck.causes.finding import Finding, is_own_wait, own_line, plural, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.unknowns import unknown_at
-from hangcheck.model import paths
-from hangcheck.model.leads import Leads, Need
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.holders import is_free
-from hangcheck.scene.usage import SUPPLIES, sites_on
 from hangcheck.scene.waits import OPEN
 
 
@@ -65,11 +60,6 @@ def _describe(stuck: StuckSet, actor: Actor) -> Finding:
         evidence.append(f"Not marked done: {left}. Still in the queue: {values.get('size', 0)}.")
     if wait.kind == "lock":
         evidence.append("The lock is free, so its wake-up was lost.")
-    elif need := _unmet_need(stuck.snapshot.leads, actor):
-        evidence.append(f"Nothing in your code calls `{need.expression}.{need.methods[0]}()`.")
-    elif not stuck.snapshot.leads.needs and (sites := sites_on(stuck.scene, wait, only_sure=True)):
-        places = listed(f"{site.method}() at {paths.at(site.file, site.line)}" for site in sites)
-        evidence.append(f"It would be ended by {places}.")
     is_servers = wait.kind in ("event", "future", "get") and stuck.graph.has_listener
     return Finding(
         "orphaned-wait",
@@ -80,17 +70,6 @@ def _describe(stuck: StuckSet, actor: Actor) -> Finding:
         end="no one: every other party has ended, or waits too",
         is_idle=is_servers or stuck.parks.get(actor) == "sure",
     )
-
-
-def _unmet_need(leads: Leads, actor: Actor) -> Need | None:
-    """The user's own wait, if all of the user's code was searched and has nothing to end it."""
-    frame, methods = actor.caller, SUPPLIES.get(actor.wait.kind, ())
-    if not (frame and frame.user and leads.is_complete and methods):
-        return None
-    awaited = (frame.file, frame.line, actor.wait.resource.expression)
-    needs = (need for need in leads.needs if (need.file, need.line, need.expression) == awaited)
-    unmet = (n for n in needs if methods[0] in n.methods and not n.suppliers and not n.loop)
-    return next((replace(need, methods=list(methods)) for need in unmet), None)
 
 
 def _fix(actor: Actor, values: dict[str, int]) -> str:

@@ -153,8 +153,8 @@ def _explain(result: Diagnosis, culprit: Group, waiting: list[Group]) -> None:
     result.doubts = ["The ranks wait on the network, so a peer or a timeout could still wake them."]
     cures = (group.state.fix for group in (*waiting, culprit))
     same_order = (
-        "Make every rank call the same collectives in the same order: move this one out of the "
-        "branch, loop or early return that only some ranks take."
+        "Make every rank call its collectives in the same order: move this one out of the branch, "
+        "loop or early return that only some take."
     )
     result.fixes = _for_line(next(iter(waiting), culprit), next(filter(None, cures), same_order))
     if status == "dead":

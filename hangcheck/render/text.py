@@ -91,14 +91,14 @@ def _source(page: _Page, lines: dict[int, str], marked: int) -> None:
         page.add((gutter, "red" if own else "dim"), (text[margin:], "bold" if own else "dim"))
 
 
-def _suspects(page: _Page, suspects: list[Suspect], everything: bool) -> None:
+def _suspects(page: _Page, suspects: list[Suspect], blame: Blame | None, everything: bool) -> None:
     """Only the likeliest gets its source lines, so that the verdict stays on one screen."""
     page.heading("Suspects")
     for suspect in suspects:
         place = paths.at(_short(suspect.file), suspect.line)
         title = ((place, "cyan"), (view.suspect_title(suspect), "bold"))
         page.flow("  ", *title, (f": {suspect.why}", ""))
-        if everything or suspect is suspects[0]:
+        if (everything or suspect is suspects[0]) and str(suspect) != str(blame):
             _source(page, view.source_lines(suspect), suspect.line)
 
 
@@ -200,7 +200,7 @@ def _lay_out(
             place = f"  {paths.at(_short(row.place.file), row.place.line)}" if row.place else ""
             page.flow("  ", (label, "bold"), (place, "cyan"), (f"  {row.text}", ""))
     if suspects := diagnosis.suspects if everything else view.news(diagnosis):
-        _suspects(page, suspects, everything)
+        _suspects(page, suspects, diagnosis.blame, everything)
     evidence = diagnosis.evidence[0 if everything else diagnosis.restated :]
     page.section("Evidence", evidence if everything else evidence[:3])
     page.section("How it came about", view.shaking_lines(report))

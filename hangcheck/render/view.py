@@ -101,11 +101,13 @@ def suspect_title(suspect: Suspect) -> str:
 
 
 def news(diagnosis: Diagnosis) -> list[Suspect]:
-    """The suspects that are not at a line which the verdict has shown anyway."""
+    """The suspects that say more than the chain does.
+
+    In a ring of the user's own locks, the chain has shown every line already.
+    """
     shown = {str(diagnosis.blame), *(str(link.place) for link in diagnosis.chain)}
-    return [
-        suspect for suspect in diagnosis.suspects if str(suspect) not in shown or suspect.package
-    ]
+    is_unmet = diagnosis.kind == "orphaned-wait"
+    return [s for s in diagnosis.suspects if str(s) not in shown or s.package or is_unmet]
 
 
 def source_lines(place: Blame) -> dict[int, str]:

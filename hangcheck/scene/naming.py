@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Hashable
 
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene, per_scene
@@ -39,24 +40,31 @@ def quoted_name(scene: Scene, actor: Actor, key: int) -> str:
 
 
 @per_scene
-def _locks_by_expression(scene: Scene) -> dict[tuple[int, str], list[int]]:
-    found = defaultdict(set)
-    for group in mentions(scene).values():
+def _locks_by_expression(scene: Scene) -> dict[Hashable, dict[Hashable, str]]:
+    """For each expression, the locks that it stands for, each with the attribute that keeps it."""
+    found: dict[Hashable, dict[Hashable, str]] = defaultdict(dict)
+    for identity, group in mentions(scene).items():
         for actor, frame, expression in group:
             if actor.shape(key := frame.refs[expression]).held:
-                found[actor.process.pid, expression].add(key)
-    return {name: sorted(keys) for name, keys in found.items()}
+                found[_namespace(actor, identity), expression][identity] = actor.obj(key).kept_as
+    return found
+
+
+def _namespace(actor: Actor, identity: Hashable) -> int:
+    """The locks that processes share are told apart across all of them."""
+    return 0 if isinstance(identity, str) else actor.process.pid
 
 
 def distinct_name(scene: Scene, actor: Actor, key: int, expression: str) -> str:
     """A name for one lock alone, since `self.lock` may stand for another lock in each thread."""
-    namesakes = _locks_by_expression(scene).get((actor.process.pid, expression), [])
-    if len(namesakes) < 2 or key not in namesakes:
+    identity = scene.identity(actor.process, key)
+    namesakes = _locks_by_expression(scene).get((_namespace(actor, identity), expression), {})
+    if len(namesakes) < 2 or identity not in namesakes:
         return expression
-    kept_as = actor.obj(key).kept_as
-    alike = [other for other in namesakes if actor.obj(other).kept_as == kept_as]
+    kept_as = namesakes[identity]
+    alike = sorted((other for other in namesakes if namesakes[other] == kept_as), key=str)
     if kept_as and len(alike) == 1:
         return kept_as
     if names := [name for name, each in actor.process.globals.items() if each == key]:
         return names[0]
-    return f"{kept_as or expression} #{alike.index(key) + 1}"
+    return f"{kept_as or expression} #{alike.index(identity) + 1}"

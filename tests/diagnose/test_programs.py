@@ -44,6 +44,7 @@ WRONG = {
     "grpc_deadline_ends_nested_wait": "The deadline that ends the wait is kept in native code.",
 }
 """The recordings whose verdict is known to be wrong, each with the reason."""
+USERS_OWN = re.compile(r"program\.py:\d|`\w|rocess \d|CONT \d|lock on \w")
 NO_FAULT = ("slow", "unknown", "external-wait")
 
 
@@ -83,12 +84,34 @@ def test_a_hang_gets_its_kind_and_line(path):
     found = verdict.diagnosis
     assert subjects.kind_is_right(label, found.kind), found.summary
     assert subjects.line_is_right(label, found.blame.file, found.blame.line), found.blame
-    assert found.fixes and found.evidence and found.chain
+    assert found.evidence and found.chain
+    # A fix names a line, an object or a process of the user's, or else there is none.
+    assert all(
+        re.search(r"program\.py:\d|`\w|rocess \d|CONT \d|lock on \w", f) for f in found.fixes
+    )
     assert not libraries.known().failures
     if label["provable"] and name_of(path) not in UNPROVEN:
         assert found.stuck
         is_quiet = label["file"].startswith("hangs") and "+" not in path.name
         assert verdict.hung or not is_quiet
+
+
+def test_most_hangs_get_a_fix():
+    quiet = [p for p in RECORDED if "+" not in p.name and label_of(p)["kind"] != "healthy"]
+    with_fix = [path for path in quiet if Verdict(subjects.snapshot(path)).diagnosis.fixes]
+    assert len(with_fix) >= 0.7 * len(quiet)
+
+
+@recordings(healthy=False, expect_failures=False)
+def test_two_objects_never_get_one_name(path):
+    names = {}
+    for actor in Verdict(subjects.snapshot(path)).actors:
+        resource = actor.wait.resource
+        if resource.expression and resource.key and actor.wait.kind == "lock":
+            identity = names.setdefault(resource.name, resource.identity)
+            assert identity == resource.identity or not resource.is_shared, resource.name
+            own = names.setdefault((actor.process.pid, resource.name), resource.identity)
+            assert own == resource.identity, resource.name
 
 
 @recordings(healthy=True, expect_failures=False)

@@ -257,12 +257,12 @@ def test_nccl_names_the_rank_that_differs():
     odd = explain("".join(NCCL.format(*pair) for pair in enumerate(ranks)))
     alike = explain("".join(NCCL.format(*pair) for pair in enumerate(ranks[:2])))
     assert (odd.kind, odd.ranks, alike.kind) == ("collective-mismatch", [2], odd.kind)
-    assert "lax" not in str(alike.fixes)
+    assert "devices" not in alike.summary
 
 
 def test_xla_takes_its_warning_back():
     warning = CASES["collective-mismatch.xla"].splitlines()[0]
-    assert "lax.cond" in explain(warning.replace(" Rendez", "\n Rendez")).fixes[0]
+    assert "not all of its devices" in explain(warning.replace(" Rendez", "\n Rendez")).summary
     assert explain(f"{warning}\nThread is unstuck!").kind == "unknown"
 
 

@@ -10,8 +10,6 @@ from hangcheck.model.snapshot import Frame, PastEvent
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene, per_scene
 
-_BLOCKS = {"if": "the test", "except": "the `except`", "case": "the `case`"}
-
 
 class Goal(NamedTuple):
     """The wait from which a search has started, and the statement that would end it."""
@@ -43,33 +41,44 @@ def _purpose(goal: Goal, statement: Statement) -> str:
     return f"{subject} leads to `{supplier.action}`, which {verb} {ended}."
 
 
-def _bypass(statement: Statement) -> str:
+def _way_round(statement: Statement) -> str:
+    """The second half of a sentence, on how the function can get past the statement."""
     line, keyword = statement.bypasses[0].line, statement.bypasses[0].keyword
-    return f"{_BLOCKS.get(keyword, f'the `{keyword}`')} at line {line}"
+    if keyword == "except":
+        return f"it takes an error, for the `except` at line {line}"
+    if keyword in ("if", "case"):
+        return f"it depends on the test at line {line}"
+    return f"the `{keyword}` at line {line} comes first"
+
+
+def _seen(statement: Statement, was_called: bool | None, has_run: bool | None) -> str:
+    """What is known of whether a statement ran, as the first half of a sentence."""
+    function, line = _call(statement), f"line {statement.line}"
+    but = f"{function} was called, but" if was_called and function.endswith(")") else "But"
+    if was_called is False:
+        return f"But {function} has never been called"
+    if has_run is False:
+        return f"{but} {line} never ran"
+    if has_run:
+        when = "perhaps not this time" if statement.bypasses else "too early or on another object"
+        return f"{capital(line)} has run, but {when}"
+    if statement.bypasses:
+        return f"{but} {line} may not have run"
+    return f"{but} it has not ended this wait" if was_called else ""
 
 
 def not_done(
     scene: Scene, goal: Goal, statement: Statement, was_called: bool | None, has_run: bool | None
 ) -> tuple[str, str]:
     """What was seen of a statement, and the fix if one follows."""
-    function, line = _call(statement), f"line {statement.line}"
-    where = " in any process that is still there" * (len(scene.processes) > 1)
-    called = f"{capital(function) if ' ' in function else function} has run, "
-    if was_called is False:
-        seen = f"But {function} has never been called{where}."
-    elif has_run is False:
-        around = f": {_bypass(statement)} leads round it" if statement.bypasses else ""
-        seen = f"{called * bool(was_called)}but {line} never has{where}{around}."
-        seen = seen if was_called else f"But {line} has never run{where}{around}."
-    elif statement.bypasses:
-        seen = f"{called}and {_bypass(statement)}" if was_called else capital(_bypass(statement))
-        seen += f" can lead round {line}."
-    elif has_run:
-        seen = f"{capital(line)} has run, but before the wait began, or on another object."
-    else:
-        seen = f"{called}so {line} came too early, or not at all." if was_called else ""
-    why = " ".join(filter(None, [_purpose(goal, statement), seen, _ending(scene, statement)]))
-    return why, _fix_bypass(goal, statement) if was_called is not False else ""
+    seen = _seen(statement, was_called, has_run)
+    if len(scene.processes) > 1 and False in (was_called, has_run):
+        seen += " in any process that is still there"
+    if statement.bypasses and was_called is not False:
+        seen += f": {_way_round(statement)}"
+    sentences = [_purpose(goal, statement), seen and f"{seen}.", _ending(scene, statement)]
+    fix = _fix_bypass(goal, statement) if was_called is not False else ""
+    return " ".join(filter(None, sentences)), fix
 
 
 def _is_users_own(goal: Goal, statement: Statement) -> bool:
@@ -86,17 +95,18 @@ def _fix_bypass(goal: Goal, statement: Statement) -> str:
         return ""
     line, keyword = statement.bypasses[0].line, statement.bypasses[0].keyword
     place = paths.at(statement.file, line)
-    if keyword in _BLOCKS:
+    if keyword not in ("return", "continue", "break"):
         return ""
     return f"Call `{statement.action}` before the `{keyword}` at {place} too, or from a `finally`."
 
 
 def _ending(scene: Scene, statement: Statement) -> str:
-    """A sentence on the latest thread that was started in this function, and has ended."""
-    for event in reversed(_past(scene)):
-        if event.what == "end" and _frame_in(event, statement):
-            ago = scene.snapshot.time - event.time
-            return f"{event.actor}, which ran it, ended normally {ago:.1f} s ago."
+    """A sentence on the latest thread to end, of those that began in or just above a function."""
+    callers = [scene.snapshot.leads.statements[index] for index in statement.callers]
+    for event in (event for event in reversed(_past(scene)) if event.what == "end"):
+        for entry in (each for each in (statement, *callers) if _frame_in(event, each)):
+            ago = max(0, scene.snapshot.time - event.time)
+            return f"{event.actor}, which ran {_call(entry)}, ended normally {ago:.1f} s ago."
     return ""
 
 

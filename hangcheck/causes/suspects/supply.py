@@ -17,10 +17,11 @@ from hangcheck.causes.suspects import reasons
 from hangcheck.causes.suspects.clue import Clue, suspect_at
 from hangcheck.causes.suspects.reasons import Goal
 from hangcheck.graph.sets import StuckSet
+from hangcheck.model.diagnosis import Suspect
 from hangcheck.model.leads import Match, Need, Statement
 from hangcheck.model.snapshot import Frame
 from hangcheck.scene.actors import Actor
-from hangcheck.scene.usage import SUPPLIES
+from hangcheck.scene.usage import SUPPLIES, sites_on
 from hangcheck.scene.waits import LOCKS
 
 _MATCHES: dict[Match, float] = {"same name": 1.0, "related name": 0.85, "any": 0.5}
@@ -32,11 +33,33 @@ _MOST_ACTORS = 200
 
 def clues(stuck: StuckSet, finding: Finding) -> list[Clue]:
     if not stuck.snapshot.leads.needs:
-        return []
+        return list(_by_sites(stuck, finding))
     search = _Search(stuck)
     for actor, weight in waiters(stuck, finding).items():
         search.ask_actor(actor, weight)
-    return search.clues
+    return [*search.clues, *_never_supplied(stuck, finding)]
+
+
+def _by_sites(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
+    """A dump has no leads, but the files on its stacks may show what would end the wait."""
+    for actor in finding.witness[:1] if finding.kind == "orphaned-wait" else ():
+        for site in sites_on(stuck.scene, actor.wait, only_sure=True):
+            why = f"`{site.target}.{site.method}()` would end the wait."
+            yield Clue(0.5, Suspect(site.file, site.line, site.function, why=why))
+
+
+def _never_supplied(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
+    """The user's own wait, if all of the user's code was searched and has nothing to end it."""
+    leads = stuck.snapshot.leads
+    for actor in finding.witness[:1] if finding.kind == "orphaned-wait" else ():
+        frame, name = actor.caller, actor.wait.resource.expression
+        methods = SUPPLIES.get(actor.wait.kind, ())
+        if not (frame and frame.user and leads.is_complete and methods):
+            return
+        needs = [n for n in leads.needs if (n.file, n.line) == (frame.file, frame.line)]
+        if any(n.expression == name and not n.loop and not n.suppliers for n in needs):
+            why = f"Nothing in your code calls `{name}.{methods[0]}()`, which would end this wait."
+            yield Clue(0.9, suspect_at(stuck.snapshot.system, frame, why))
 
 
 def waiters(stuck: StuckSet, finding: Finding) -> dict[Actor, float]:
@@ -44,8 +67,12 @@ def waiters(stuck: StuckSet, finding: Finding) -> dict[Actor, float]:
     weights = dict.fromkeys(finding.witness if finding.kind != "slow" else (), 1.0)
     # Whoever waits for a lock that no one holds will never go on, wherever the main thread is.
     lost = (a for a in stuck.scene.actors if a.wait.kind == "lock" and not a.wait.awaited)
-    groups = (stuck.ends, lost, stuck.chain, stuck.awaited, stuck.scene.actors)
-    for group, weight in zip(groups, (0.95, 0.9, 0.8, 0.6, 0.35), strict=True):
+    at_work = (a for a in stuck.others if stuck.graph.roles[a] == "work")
+    groups = [
+        (stuck.ends, 0.95), (lost, 0.9), (stuck.chain, 0.8), (stuck.awaited, 0.6), (at_work, 0.55),
+        (stuck.scene.actors, 0.35),
+    ]  # fmt: skip
+    for group, weight in groups:
         for actor in group:
             weights.setdefault(actor, weight)
     firsts: dict[tuple[tuple[str, int], ...], Actor] = {}
@@ -121,10 +148,14 @@ class _Search:
         if failure := reasons.failure_in(self._stuck.scene, statement):
             frame, why, fix = reasons.raised(goal, statement, failure)
             self._add(weight * (0.8 if has_run else 1.0), frame, why, fix)
+        if goal.match == "any" and not (was_called or statement.callers):
+            return  # Nothing ties this statement to the wait but the name of its method.
         own, callers = _shares(statement, was_called, has_run, bool(inside))
         if is_unmade and was_called and has_run is None:
             # Either the call was bypassed, or it is of another function by the same name.
             own = 0.9 if statement.bypasses and not statement.hands_on else 0.2
+        if statement is not goal.supplier and was_called and has_run is not False:
+            own *= bool(statement.bypasses)  # A call that was simply made is no news.
         why, fix = reasons.not_done(self._stuck.scene, goal, statement, was_called, has_run)
         self._add(weight * own, statement, why, fix)
         # Of many callers by one name, most are some other class's.

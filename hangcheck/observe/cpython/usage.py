@@ -14,7 +14,7 @@ from hangcheck.observe.cpython.code import Code
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 
-_COUNTED = ("CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL")
+_COUNTED = ("CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL", "TO_BOOL", "COMPARE_OP")
 _NEVER_ENTERED = -8
 """3.11's `QUICKENING_INITIAL_WARMUP_VALUE`."""
 _MOST_OBJECTS = 2000

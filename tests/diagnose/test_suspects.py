@@ -1,0 +1,148 @@
+"""The suspects of real hangs, and the fixes that follow from them."""
+
+import pytest
+from support import PYTHON
+
+SKIPPED = """
+import threading
+class Job:
+    def __init__(self):
+        self.done = threading.Event()
+    def result(self):
+        self.done.wait()
+def finish(job, rows):
+    print(len(rows))
+    if not rows:
+        return
+    job.done.set()
+job = Job()
+threading.Thread(target=finish, args=(job, []), name="finisher").start()
+job.result()
+"""
+
+WRAPPED = """
+from concurrent.futures import Future
+class Reply:
+    def __init__(self):
+        self._future = Future()
+    def deliver(self, value):
+        self._future.set_result(value)
+    def fetch(self):
+        return self._future.result()
+def handle(message, reply):
+    if message.startswith("get"):
+        reply.deliver(1)
+reply = Reply()
+handle("put", reply)
+reply.fetch()
+"""
+
+POLLED = """
+import threading, time
+class Pump:
+    def __init__(self):
+        self.running = False
+    def start(self):
+        self.running = True
+        self.thread = threading.Thread(target=self.pump)
+        self.thread.start()
+    def keeps_going(self):
+        return self.running
+    def pump(self):
+        while self.keeps_going():
+            time.sleep(0.05)
+    def stop(self, force=False):
+        if force:
+            self.running = False
+        self.thread.join()
+pump = Pump()
+pump.start()
+pump.stop()
+"""
+
+RAISED = """
+import logging, threading
+ready = threading.Event()
+def load(settings):
+    port = settings["port"]
+    ready.set()
+def work():
+    try:
+        load({})
+    except KeyError:
+        logging.exception("no settings")
+threading.Thread(target=work).start()
+ready.wait()
+"""
+
+LIBRARY = """
+import threading
+class Cache:
+    def __init__(self):
+        self._lock = threading.Lock()
+    def evict(self):
+        with self._lock:
+            pass
+    def store(self):
+        with self._lock:
+            self.evict()
+"""
+
+
+def places(done):
+    return [(each["function"], each["line"]) for each in done.diagnosis["suspects"]]
+
+
+def test_a_bypassed_line_is_the_suspect_and_gives_the_fix(lab):
+    done = lab.run(SKIPPED)
+    assert places(done) == [("finish", 12)]
+    why = done.diagnosis["suspects"][0]["why"]
+    assert "finish() was called" in why and "the `return` at line 11" in why
+    assert "finisher, which ran finish(), ended normally" in why
+    assert done.diagnosis["fixes"] == [
+        "Call `job.done.set()` before the `return` at program.py:11 too, or from a `finally`."
+    ]
+    assert "▶ 12 │ job.done.set()" in done.err
+
+
+def test_a_wrapper_that_was_never_called_passes_the_blame_to_its_caller(lab):
+    done = lab.run(WRAPPED, "--stall", "1")
+    assert places(done)[0] == ("handle", 12)
+    assert "Reply.deliver" in str(places(done)) and "never been called" in str(done.diagnosis)
+    assert done.diagnosis["fixes"] == [] and "docs/hangs.md#orphaned-wait" in done.err
+
+
+@pytest.mark.slow
+def test_a_loop_leads_to_the_assignment_that_would_end_it(lab):
+    done = lab.run(POLLED, "--stall", "2")
+    assert places(done)[0] == ("Pump.stop", 17) and "Pump.start" not in str(places(done))
+
+
+def test_a_handled_exception_is_the_suspect_for_what_it_cut_short(lab):
+    done = lab.run(RAISED)
+    assert places(done)[0] == ("load", 5) and "KeyError" in done.diagnosis["suspects"][0]["why"]
+
+
+def test_a_wait_that_no_line_would_end_is_said_to_be_one(lab):
+    done = lab.run("import queue\njobs = queue.Queue()\njobs.put(1)\njobs.get()\njobs.join()")
+    [suspect] = done.diagnosis["suspects"]
+    assert suspect["why"].startswith("Nothing in your code calls `jobs.task_done()`")
+
+
+def test_a_packages_own_fault_names_its_release_and_gives_no_fix(lab):
+    site = lab.path / "lib/site-packages"
+    (site / "fast_store-2.5.dist-info").mkdir(parents=True)
+    (site / "fast_store-2.5.dist-info/RECORD").write_text("hoard.py,,\n")
+    (site / "hoard.py").write_text(LIBRARY)
+    done = lab.run("import hoard\nhoard.Cache().store()", env={"PYTHONPATH": str(site)})
+    first = done.diagnosis["suspects"][0]
+    assert (first["function"], first["package"], first["version"]) == ("store", "fast-store", "2.5")
+    assert "None of your code" in first["why"] and done.diagnosis["fixes"] == []
+    assert "(fast-store 2.5)" in done.err
+
+
+@pytest.mark.slow
+def test_a_native_call_that_lasts_is_named_by_its_native_function(lab):
+    code = "import zlib, os\nzlib.compress(bytes(b % 4 for b in os.urandom(1 << 20)) * 300, 9)"
+    done = lab.run(code, "--timeout", "4", python=(PYTHON,))
+    assert "native function" in done.diagnosis["suspects"][0]["why"], done.err
