@@ -32,15 +32,15 @@ def reduced(name, budget):
 def by_peer(name):
     from pysource_minimize import minimize
 
-    from hangcheck.experiments.reduce.workspace import Workspace
     from hangcheck.experiments.trials import Runner
+    from hangcheck.experiments.workspace import Workspace
     from hangcheck.watching.options import Options
 
-    wanted = reduced(name, 0.01)
+    wanted = reduced(name, 15)
     best, kind = [OUTPUT.read_text()], wanted["diagnosis"]["kind"]
     space = Workspace(Runner(Options()), PYTHON, str(PROJECTS / name / "main.py"), True)
     limits = {"stall": 1.5, "end_if_stuck": True, "is_brief": True}
-    first = space.run(best[0], [], timeout=60, **limits).trial.report
+    first = space.run({space.script: best[0]}, [], timeout=60, **limits).trial.report
     began, trials = time.monotonic(), 0
 
     def hangs(text):
@@ -48,7 +48,9 @@ def by_peer(name):
         if time.monotonic() - began > LIMITS[name]:
             raise TimeoutError
         trials += 1
-        report = space.run(text, [], timeout=3 * first.seconds + 3, **limits).trial.report
+        report = space.run(
+            {space.script: text}, [], timeout=3 * first.seconds + 3, **limits
+        ).trial.report
         found = report.diagnosis
         is_same = found and found.kind == kind and found.blame
         is_same = is_same and found.blame.source == first.diagnosis.blame.source

@@ -97,6 +97,7 @@ def conclude(
     data: dict[str, Any],
     options: Options,
     markdown_path: str | None,
+    patch: str = "",
 ) -> None:
     """Print a table that reads well and pastes as Markdown, and write the files asked for."""
     import json
@@ -113,8 +114,13 @@ def conclude(
         redactor = local_redactor(set().union(*map(secret_values, [os.environ, *settings])))
         table, lines = redactor.value(table), redactor.value(lines)
         data = {key: redactor.value(value, key) for key, value in data.items()}
+        # A diff is masked as code. As prose, it would lose the value in `token = None`.
+        patch = redactor.value(patch, "patch")
+        for cure in (cure for cure in data.get("cures", ()) if "patch" in cure):
+            cure["patch"] = patch
     parts = [markdown.table(table[0], table[1:])] if table else []
-    text = "\n\n".join([*parts, *map(markdown.inline, lines)])
+    parts += map(markdown.inline, lines)
+    text = "\n\n".join([*parts, markdown.fenced(patch, "diff", len(patch))] if patch else parts)
     console.show(console.inert(text))
     if options.json:
         files.write_or_fail(options.json, codec.dumps(data))

@@ -82,6 +82,13 @@ Shake = Annotated[str | None, _option("--shake")]
 Json = Annotated[str | None, _option("--json")]
 Junit = Annotated[str | None, _option("--junit")]
 Out = Annotated[str | None, _option("--out")]
+Read = Annotated[
+    list[str] | None,
+    typer.Option("--read", metavar="PATH", help="Let confined trials read this path too."),
+]
+Unconfined = Annotated[
+    bool, typer.Option("--unconfined", help="Let trials write and connect anywhere. Dangerous.")
+]
 Locals = Annotated[bool, _option("--locals")]
 NoRedact = Annotated[bool, _option("--no-redact")]
 All = Annotated[bool, _option("--all")]

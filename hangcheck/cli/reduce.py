@@ -87,7 +87,8 @@ def reduce(
         list[str] | None, typer.Argument(metavar="SCRIPT [ARG...]", show_default=False)
     ] = None,
     budget: Annotated[
-        str | None, typer.Option("--budget", metavar="D", help="Keep the best after this long.")
+        str | None,
+        typer.Option("--budget", metavar="D", help="End within this time, with the best."),
     ] = None,
     jobs: Annotated[
         int | None, typer.Option("--jobs", "-j", min=1, metavar="N", help="Trials at a time.")
@@ -97,13 +98,8 @@ def reduce(
     own: flags.Own = None,
     json: flags.Json = None,
     out: flags.Out = None,
-    read: Annotated[
-        list[str] | None,
-        typer.Option("--read", metavar="PATH", help="Let trials read this file or folder too."),
-    ] = None,
-    unconfined: Annotated[
-        bool, typer.Option("--unconfined", help="Let trials write and connect anywhere. Dangerous.")
-    ] = False,
+    read: flags.Read = None,
+    unconfined: flags.Unconfined = False,
 ) -> int:
     """Cut a program down to one small script with the same hang.
 
@@ -113,25 +109,24 @@ def reduce(
 
     Example: hangcheck reduce -o small.py -- train.py --epochs 3
     """
-    from hangcheck.experiments.reduce import visible
+    from hangcheck.experiments import visible
+    from hangcheck.experiments.reduce.budget import Budget
     from hangcheck.experiments.reduce.reduction import NoHang, Reduction
-    from hangcheck.experiments.reduce.workspace import Workspace
     from hangcheck.experiments.trials import Runner
+    from hangcheck.experiments.workspace import Workspace
 
+    began, limit = time.monotonic(), Budget(parse_duration(budget, "--budget"))
     options = with_settings(None, stall, Options(json=json, out=out, shake=shake))
     # What a trial's handler for SIGTERM saves is thrown away, so it need not be waited for.
     options = options._replace(own=tuple(own or options.own), with_agent=True, kill_after=0.1)
     files.check_writable(output, "-o")
     python, script, arguments = _program(command or [], output)
-    if missing := [path for path in read or () if not os.path.exists(path)]:
-        raise HangcheckError(f"--read {missing[0]}: there is no such file or folder")
-    paths = [*visible.needed_by(python, arguments), *map(os.path.abspath, read or ())]
+    paths = [*visible.needed_by(python, arguments), *visible.asked_for(read or [])]
     workspace = Workspace(Runner(options), python, script, None if unconfined else paths)
-    began = time.monotonic()
     if why := workspace.refusal():
         raise HangcheckError(f"{why}: {_UNCONFINED}")
     jobs = jobs or min((os.cpu_count() or 1) + 1, 16)
-    reduction, lines = Reduction(workspace, arguments, jobs, parse_duration(budget, "--budget")), []
+    reduction, lines = Reduction(workspace, arguments, jobs, limit), []
     try:
         with progress(0) as display:
             reduction.cut(display.doing)

@@ -14,7 +14,9 @@ from typing import Any, Literal, TypeVar
 from hangcheck import files
 from hangcheck.errors import HangcheckError
 from hangcheck.model import codec
+from hangcheck.model.names import actor_key
 from hangcheck.model.report import Report
+from hangcheck.model.snapshot import Process, Task, Thread
 from hangcheck.watching import failures
 from hangcheck.watching.options import Options
 
@@ -56,6 +58,14 @@ class Trial:
     def last_output_line(self) -> str:
         """The last line that the program printed. After a crash, that is mostly its exception."""
         return (self.report.output or "").strip().rpartition("\n")[2]
+
+
+def chain_actors(report: Report) -> list[tuple[Process, Thread | Task]]:
+    """Return the threads and tasks of a report's chain, in its order."""
+    processes = report.snapshot.processes if report.snapshot else []
+    actors = {actor_key(p, each): (p, each) for p in processes for each in p.threads_and_tasks}
+    chain = report.diagnosis.chain if report.diagnosis else []
+    return [actors[link.actor] for link in chain if link.actor in actors]
 
 
 @dataclass

@@ -44,3 +44,5 @@ class Findings:
     rate: str = ""
     release: str = ""
     workarounds: list[str] = field(default_factory=list)
+    patch: str = ""
+    """A diff of the user's code, with which the program passed."""

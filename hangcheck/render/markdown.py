@@ -79,6 +79,8 @@ def _findings(found: Findings | None) -> list[str]:
         rows = [("Hang rate", found.rate), ("Release", found.release)]
         rows += [("Workaround", text) for text in found.workarounds[:8]]
         parts += ["\n".join(f"- **{name}:** {inline(text, 600)}" for name, text in rows if text)]
+    if found and found.patch:
+        parts += ["**It passes with this edit.**", fenced(found.patch, "diff")]
     return list(filter(None, parts))
 
 

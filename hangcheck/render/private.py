@@ -159,9 +159,9 @@ def shown_only(report: Report) -> Report:
 
 
 def without_code(report: Report) -> Report:
-    """The report as it would have been saved without `--code`, and with no minimal script."""
+    """The report as it would have been saved without `--code`, and with no script or diff."""
     project, findings = report.project, report.findings
     if project:
         project = replace(project, code={}, left_out=[*project.left_out, *project.code])
-    findings = findings and replace(findings, script="", script_rate="")
+    findings = findings and replace(findings, script="", script_rate="", patch="")
     return shown_only(replace(report, project=project, findings=findings, script=""))

@@ -65,7 +65,7 @@ _VOCABULARY = {
 }  # fmt: skip
 _CODE = {
     "source", "sources", "context", "script", "function", "refs", "target", "names", "module",
-    "native", "calls", "variables", "scope", "globals", "code",
+    "native", "calls", "variables", "scope", "globals", "code", "patch",
 }  # fmt: skip
 _KEYED = ("sources", "refs", "globals")
 """The fields whose dictionary keys come from the program, and so are masked like values."""

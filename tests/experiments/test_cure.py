@@ -1,9 +1,10 @@
 """`cure`, with real programs and the real libraries."""
 
 import pytest
-from support import PROVABLE, SCENARIOS
+from support import PYTHON, SCENARIOS
 
-from hangcheck.experiments.cure import passes_needed
+from hangcheck.experiments.cure.attempts import errors_in, passes_needed
+from hangcheck.model.report import Report
 
 FORK = """
 import multiprocessing, threading
@@ -47,16 +48,51 @@ if not os.fork():
     os._exit(0)
 os.wait()
 """
+STOCK = """\
+import threading
+guard = threading.Lock()
+token = None
+password = "open-sesame"
+def count():
+    with guard: return 1
+def report():
+    with guard: return count()
+"""
+EARLY_MARKER = """\
+import queue, threading
+rows = queue.Queue()
+def send(row):
+    rows.put(row)
+def show():
+    for row in iter(rows.get, None):
+        row * 2
+for row in range(5):
+    send(row)
+show()
+"""
 
 
 def cure(lab, program, *flags, **options):
-    done = lab.hangcheck("cure", "--json", "result.json", *flags, program, seconds=900, **options)
+    """Run `cure` with no releases, which would come from a real index, and with no edits."""
+    return cure_with(lab, "--no-releases", "--no-edits", *flags, program, **options)
+
+
+def cure_with(lab, *words, **options):
+    done = lab.hangcheck("cure", "--json", "result.json", *words, seconds=900, **options)
     assert "several times" in done.err.splitlines()[0]
     return done, {each["name"]: each for each in done.report["cures"]}
 
 
 def test_a_rarer_hang_needs_more_passes():
     assert [passes_needed(*seen) for seen in ((3, 3), (5, 10), (1, 10))] == [3, 7, 190]
+
+
+def test_errors_are_found_in_mixed_output_and_in_groups():
+    output = (
+        "Traceback (most recent call last):\n  File 'a.py'\nProcess Fork-2:\nKeyError: 1\n"
+        "  + Exception Group Traceback (most recent call last):\n  |   File 'a.py'\n  | Group: x\n"
+    )
+    assert list(errors_in(Report(1, "exited", None, output=output))) == ["KeyError", "Group"]
 
 
 @pytest.mark.slow
@@ -94,11 +130,40 @@ def test_a_larger_pool_only_hides_the_fault(lab):
     assert "only hides the fault" in done.out and "Fix: " in done.out
 
 
+@pytest.mark.slow
+def test_an_edit_is_tried_on_a_copy_and_given_as_a_diff(lab):
+    lab.write(STOCK, "stock.py")
+    lab.write("import stock\nprint(stock.report())\n", "main.py")
+    done, cures = cure_with(lab, "-n", "2", "--", PYTHON, "-m", "main")
+    assert done.status == 0 and "+guard = threading.RLock()" in done.out, done
+    assert (lab.path / "stock.py").read_text() == STOCK and "sesame" not in str(done)
+    assert "+guard = threading.RLock()" in (lab.folders()[0] / "report.md").read_text()
+    assert "+guard" not in lab.hangcheck("report", "--no-code", "--format=md", lab.folders()[0]).out
+    assert lab.call("git", "apply", given=cures["a re-entrant lock"]["patch"]).status == 0
+    assert lab.call(PYTHON, "main.py").out == "1\n"
+
+
+@pytest.mark.slow
+def test_an_edit_that_skips_work_is_no_cure(lab):
+    done, cures = cure_with(lab, lab.write(EARLY_MARKER))
+    assert done.status == 1 and "skips work" in cures["an end marker"]["detail"], done
+    assert "patch" not in cures["an end marker"]
+
+
+@pytest.mark.slow
+def test_no_edit_is_tried_if_the_copy_does_not_hang(lab, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("unseen")
+    code = f"import os\n{STOCK}if os.path.exists({str(outside)!r}): report()"
+    done, cures = cure_with(lab, lab.write(code))
+    assert (done.status, cures) == (1, {}) and "does not hang alike" in done.out
+
+
 @pytest.mark.parametrize(
-    ("code", "said"), [(PROVABLE, "No remedy without an edit"), ("", "no hang to cure")]
+    ("code", "said"),
+    [("import queue\nqueue.Queue().get()", "No cure is known"), ("", "no hang to cure")],
 )
 def test_with_nothing_to_try_it_says_so(lab, code, said):
-    done, cures = cure(lab, lab.write(code), "-n", "2")
+    done, cures = cure_with(lab, "-n", "1", lab.write(code))
     assert (done.status, cures) == (1, {}) and said in done.out
 
 

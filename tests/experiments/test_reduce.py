@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import time
 import tomllib
 import zipfile
 
@@ -14,10 +15,14 @@ import pytest
 from rare import MISSED
 from support import HANGCHECK, PYTHON, one_line, until
 
-from hangcheck.experiments import confine
-from hangcheck.experiments.reduce import edits, inline, syntax, tidy, visible
+from hangcheck.experiments import confine, visible
+from hangcheck.experiments.reduce import edits, inline, syntax, tidy, witness
 from hangcheck.experiments.reduce.oracle import statement_at
 from hangcheck.experiments.reduce.script import is_untouched_result
+from hangcheck.model.diagnosis import Diagnosis, Link, Suspect
+from hangcheck.model.names import actor_key
+from hangcheck.model.report import Report
+from hangcheck.model.snapshot import Frame, Hold, Process, Snapshot, Thread
 
 MAIN = """\
 import json, sys, threading, time
@@ -284,9 +289,43 @@ def _quietly(look):
 
 @pytest.mark.slow
 def test_the_budget_keeps_the_best_so_far(lab):
-    done = lab.hangcheck("reduce", "--budget", "0.1s", "-o", "small.py", project(lab), "3")
+    code = MAIN.replace('print("opened")', "book.pages += book.total()\n" * 200)
+    words = ["-j", "1", "-o", "small.py", project(lab, code), "3"]
+    began, done = time.monotonic(), lab.hangcheck("reduce", "--budget", "15s", *words)
+    assert time.monotonic() - began < 17 and not lab.survivors()
     assert done.status == 0 and "The budget ran out" in done.out
     assert lab.hangcheck("smoke", "small.py").status == 0
+
+
+def test_the_budget_ends_the_first_run_too(lab):
+    program = lab.write("import time\ntime.sleep(60)")
+    done = lab.hangcheck("reduce", "--budget", "1s", "-o", "small.py", program, seconds=9)
+    assert done.status == 1 and "budget ran out" in done.out and not lab.survivors()
+
+
+@pytest.mark.slow
+def test_every_wait_of_the_chain_is_kept(lab):
+    code = """
+        import queue, threading
+        def work():
+            queue.Queue().get()
+        worker = threading.Thread(target=work)
+        worker.start()
+        worker.join()
+    """
+    assert lab.hangcheck("reduce", "-o", "small.py", lab.write(code)).status == 0
+    assert ".join()" in (lab.path / "small.py").read_text()
+
+
+def test_the_witness_has_the_waits_the_holds_and_the_users_own_suspects():
+    own = Frame("main.py", 7, "work", user=True, holds=[Hold(1, 5)])
+    process = Process(1, threads=[Thread(1, frames=[Frame("", 1, "Queue.get", "queue"), own])])
+    suspects = [Suspect("main.py", 9), Suspect("pool.py", 3, package="pool")]
+    chain = [Link("", actor=actor_key(process, process.threads[0]))]
+    diagnosis = Diagnosis("orphaned-wait", "proven", "", chain=chain, suspects=suspects)
+    report = Report(1, "hung", diagnosis, snapshot=Snapshot([process]))
+    found = witness.of(report, lambda _, line: line)
+    assert found == {("waits", 7, "queue.get"), ("holds", 5, ""), ("suspect", 9, "")}
 
 
 @pytest.mark.slow

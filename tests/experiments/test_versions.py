@@ -1,4 +1,4 @@
-"""matrix and bisect: on small wheels behind a local index, and then on real releases."""
+"""matrix, bisect and cure: on small wheels behind a local index, and then on real releases."""
 
 import base64
 import http.server
@@ -9,7 +9,7 @@ import zipfile
 
 import pytest
 from packaging.specifiers import SpecifierSet
-from support import one_line
+from support import PYTHON, one_line
 
 from hangcheck.experiments.interpreters import find_python
 
@@ -35,7 +35,7 @@ def wheel(folder, name, version, code):
         archive.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
         )
-        archive.writestr(f"{info}/RECORD", "")
+        archive.writestr(f"{info}/RECORD", f"{name}.py,,\n")
     month = int(version[-1]) + 1 if name == "toy" else 1 if version == "1.0" else 6
     return {
         "filename": path.name,
@@ -109,6 +109,20 @@ def bisect(lab, good, bad, package="toy", script="program.py", **options):
         script,
         **options,
     )
+
+
+@pytest.mark.slow
+def test_cure_finds_the_first_release_that_passes_or_says_why_not(lab, index):
+    lab.call("uv", "venv", "--python", PYTHON, "own")
+    lab.call("uv", "pip", "install", "--python", "own", "toy==1.6", "helper==1.0")
+    words = ["cure", "--no-edits", "--json", "result.json", "--", "own/bin/python", "program.py"]
+    done = lab.hangcheck(*words)
+    [found] = done.report["cures"]
+    assert (done.status, found["change"]) == (0, "pip install toy==1.8"), done
+    assert "1.7 hangs" in found["detail"] and list(lab.path.glob("own/lib/*/*/toy-1.6.*"))
+    locked = {"UV_DEFAULT_INDEX": f"http://{index[0]}/simple"}
+    done = lab.hangcheck(words[0], "-n", "1", *words[1:], env=locked)
+    assert done.status == 1 and "releases of toy could not be tried" in done.out
 
 
 @pytest.mark.slow

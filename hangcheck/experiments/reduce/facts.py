@@ -10,7 +10,6 @@ from hangcheck.experiments.reduce import syntax
 from hangcheck.model.secrets import secret_values
 from hangcheck.render.redact import local_redactor
 
-VARIABLE = "HANGCHECK_RECORD"
 _WORTH_NOTING = (
     ast.Name,
     ast.Attribute,

@@ -1,4 +1,4 @@
-"""Whether a program has the same hang: the same kind, at the same statement."""
+"""Whether a program has the same hang: the same kind at the same statement, by the same witness."""
 
 import ast
 import os
@@ -8,8 +8,8 @@ from pathlib import PurePath
 from hangcheck.agent._hangcheck_probe import seeds
 from hangcheck.diagnose import Verdict
 from hangcheck.errors import HangcheckError
-from hangcheck.experiments.reduce import facts, syntax
-from hangcheck.experiments.reduce.workspace import Workspace
+from hangcheck.experiments.reduce import facts, syntax, witness
+from hangcheck.experiments.workspace import Workspace
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.report import Report
 
@@ -30,6 +30,11 @@ def statement_at(tree: ast.Module, file: str, line: int) -> ast.stmt | None:
         if path == source and first <= line <= last:
             return statement
     return None
+
+
+def _number_at(tree: ast.Module, file: str, line: int) -> int:
+    statement = statement_at(tree, file, line)
+    return syntax.uid(statement) if statement else 0
 
 
 def _errors(report: Report) -> set[str]:
@@ -65,7 +70,10 @@ class Oracle:
         self._pauses = [
             found for each in made if (found := self._pause(tree, each.place, each.seed))
         ]
+        self._witness = witness.of(hung, lambda file, line: _number_at(tree, file, line))
+        self._is_witness_settled = False
         self.kept = {self.blamed, *(pause[0] for pause in self._pauses)}
+        self.kept |= {part.statement for part in self._witness}
 
     def _pause(self, tree: ast.Module, at: Place, seed: str) -> tuple[int, int, int, int] | None:
         ((place, visit, length),) = seeds.pauses_of(seed) or []
@@ -103,7 +111,11 @@ class Oracle:
         is_bare = self.is_bare if is_bare is None else is_bare
         try:
             report = self._workspace.run(
-                text, [], is_bare, shake=self.seed(tree, text), **self._limits()
+                {self._workspace.script: text},
+                [],
+                is_bare,
+                shake=self.seed(tree, text),
+                **self._limits(),
             ).trial.report
         except HangcheckError:  # It has killed its own watchdog, or removed its folder.
             return None
@@ -115,15 +127,27 @@ class Oracle:
             or (self.is_proven and report.outcome != "hung")
         ):
             return None
-        is_there = os.path.normpath(blame.file) == self._workspace.script
-        is_there &= blame.line == syntax.lines_of(tree, text).get(self.blamed)
-        return report if is_there and _errors(report) <= _errors(self._hung) else None
+        numbers = {line: number for number, line in syntax.lines_of(tree, text).items()}
+
+        def number_at(file: str, line: int) -> int:
+            return numbers.get(line, 0) if os.path.normpath(file) == self._workspace.script else 0
+
+        if number_at(blame.file, blame.line) != self.blamed:
+            return None
+        if not _errors(report) <= _errors(self._hung):
+            return None
+        shown = witness.of(report, number_at)
+        if not self._is_witness_settled:
+            # The first trial has no cut. What it lacks varies by run, or is not in a brief report.
+            self._witness, self._is_witness_settled = self._witness & shown, True
+        return report if self._witness <= shown else None
 
     def facts(self, tree: ast.Module) -> facts.Facts | None:
         self.trials += 1
         limits = self._limits() | {"end_if_stuck": True, "shake": None}
         try:
-            ran = self._workspace.run(facts.marked(tree), [], self.is_bare, **limits)
+            marked = {self._workspace.script: facts.marked(tree)}
+            ran = self._workspace.run(marked, [], self.is_bare, **limits)
         except HangcheckError:
             return None
         return facts.read(ran.notes, ran.folder)

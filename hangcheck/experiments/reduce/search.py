@@ -2,7 +2,6 @@
 
 import ast
 import re
-import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -18,10 +17,6 @@ _TIMING = re.compile(r"\b(?:sleep|wait|join|Barrier|result|acquire|block_until_r
 _TOGETHER = 4
 _LUCK = 3
 """So many runs must hang once a wait has been cut, since the hang may then be a matter of luck."""
-
-
-class OutOfTime(Exception):
-    pass
 
 
 class _Trial(NamedTuple):
@@ -42,9 +37,9 @@ def size(tree: ast.Module) -> tuple[int, int]:
 
 class Search:
     def __init__(
-        self, oracle: Oracle, tree: ast.Module, jobs: int, due: float, tell: Callable[[str], None]
+        self, oracle: Oracle, tree: ast.Module, jobs: int, tell: Callable[[str], None]
     ) -> None:
-        self._oracle, self._jobs, self._due, self._tell = oracle, jobs, due, tell
+        self._oracle, self._jobs, self._tell = oracle, jobs, tell
         self.history = [tree]
         """The trees that have shown the hang, with the best one last."""
         self._known = {syntax.binds(node) for node in ast.walk(tree)}
@@ -88,8 +83,6 @@ class Search:
         """A group that fails is halved. One that succeeds on an older tree joins the next trial."""
         todo, running, proven = deque(groups), dict[Future[bool], _Trial](), list[Edit]()
         while todo or running or proven:
-            if time.monotonic() > self._due:
-                raise OutOfTime
             while len(running) < self._jobs and (todo or proven):
                 group, extra, proven = ([], proven, []) if proven else (todo.popleft(), [], proven)
                 if len(group) == 1 and group[0] in self._spent:

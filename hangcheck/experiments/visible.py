@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import hangcheck
+from hangcheck.errors import HangcheckError
 
 # An editable install may be found by an import hook, and so be on no import path.
 _ASK = """
@@ -54,3 +55,10 @@ def needed_by(python: str, arguments: list[str]) -> list[str]:
     paths += map(_path_in, arguments)
     # A relative path lies in the project, which is visible anyway. The root would show everything.
     return sorted({path for path in paths if os.path.isabs(path) and os.path.realpath(path) != "/"})
+
+
+def asked_for(paths: list[str]) -> list[str]:
+    """Return the paths that were given with --read, which must exist."""
+    if missing := [path for path in paths if not os.path.exists(path)]:
+        raise HangcheckError(f"--read {missing[0]}: there is no such file or folder")
+    return list(map(os.path.abspath, paths))

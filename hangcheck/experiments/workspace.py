@@ -5,16 +5,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from hangcheck import files
 from hangcheck.experiments import confine
-from hangcheck.experiments.reduce.facts import VARIABLE
 from hangcheck.experiments.trials import Runner, Trial
 
+_NOTES = "HANGCHECK_RECORD"
+"""The variable that names the file in which a marked program takes its notes."""
 _LARGEST, _MOST_BYTES, _MOST_FILES = 4 << 20, 32 << 20, 2000
 _SKIPPED = (".git", "__pycache__", "hangcheck-reports")
 
@@ -26,13 +27,19 @@ class Ran(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, runner: Runner, python: str, script: str, visible: list[str] | None) -> None:
-        """A trial sees the project and the `visible` paths. With None it is not confined."""
-        cwd, script = files.working_folder(), os.path.abspath(script)
-        is_below = cwd != "/" and PurePath(script).is_relative_to(cwd)
+    def __init__(
+        self, runner: Runner, program: str, script: str, visible: list[str] | None
+    ) -> None:
+        """A trial sees the project and the `visible` paths. With None it is not confined.
+
+        `program` runs the script. With no script, the project is the working folder.
+        """
+        cwd = files.working_folder()
+        script = os.path.abspath(script) if script else ""
+        is_below = not script or (cwd != "/" and PurePath(script).is_relative_to(cwd))
         self.root = cwd if is_below else os.path.dirname(script)
-        self.script = os.path.relpath(script, self.root)
-        self.runner, self._python, self._is_confined = runner, python, visible is not None
+        self.script = script and os.path.relpath(script, self.root)
+        self.runner, self._program, self._is_confined = runner, program, visible is not None
         self._folders: list[str] = []
         self._copied: list[str] = []
         self._linked: list[str] = []
@@ -107,16 +114,26 @@ class Workspace:
             return ""
         return done.stderr.strip().rpartition("\n")[2] or "trials cannot be confined here"
 
+    def is_copied(self, path: str) -> bool:
+        """Whether a trial has a file of its own there, and not a link to the user's."""
+        return path in self._copied
+
     def run(
-        self, text: str | None, arguments: list[str], is_bare: bool = False, **changes: Any
+        self,
+        replaced: Mapping[str, str | bytes],
+        arguments: list[str],
+        is_bare: bool = False,
+        **changes: Any,
     ) -> Ran:
-        """`text` takes the script's place. If it `is_bare`, there is no other file."""
+        """Run a copy with some copied files replaced. If it `is_bare`, it has no other file."""
         with self._copy(is_bare) as folder:
-            if text is not None:
-                files.write_or_fail(f"{folder}/copy/{self.script}", text)
-            variables = {"TMPDIR": f"{folder}/tmp", VARIABLE: f"{folder}/notes"}
+            for path, content in replaced.items():
+                assert self.is_copied(path)
+                files.write_or_fail(f"{folder}/copy/{path}", content)
+            variables = {"TMPDIR": f"{folder}/tmp", _NOTES: f"{folder}/notes"}
             variables |= {"PYTHONPATH": ""} if is_bare else {}
-            front, command = self._front(folder), [self._python, self.script, *arguments]
+            front = self._front(folder)
+            command = [self._program, *[self.script] * bool(self.script), *arguments]
             trial = self.runner.run_in(
                 folder, command, variables, front=front, cwd=f"{folder}/copy", **changes
             )

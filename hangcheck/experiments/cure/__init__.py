@@ -1,0 +1,1 @@
+"""Find what makes a hung program pass: a remedy, a newer release or an edit of its source."""

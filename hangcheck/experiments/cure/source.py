@@ -1,0 +1,133 @@
+"""One of the user's files, read so that an edit can find its place and keep all the rest."""
+
+import ast
+import io
+import tokenize
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from hangcheck.experiments.reduce import syntax
+
+
+def last_name(node: ast.AST) -> str:
+    """Return `lock` for `lock`, `self.lock` and `self.lock[key]`; empty for anything else."""
+    if isinstance(node, ast.Subscript):
+        return last_name(node.value)
+    return node.attr if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def methods_named(nodes: Iterable[ast.AST]) -> set[str]:
+    """Return the attributes that the nodes name. In `iter(jobs.get, None)` no call shows `get`."""
+    return {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+def last_line(node: ast.stmt) -> int:
+    return node.end_lineno or node.lineno
+
+
+class MethodCall(NamedTuple):
+    """A call such as `self.lock.release()`, whose receiver is `self.lock`."""
+
+    source: "Source"
+    node: ast.Call
+    function: ast.Attribute
+    statement: ast.stmt
+
+    @property
+    def receiver(self) -> str:
+        return self.source.text(self.function.value)
+
+    @property
+    def method(self) -> str:
+        return self.function.attr
+
+    @property
+    def is_whole_statement(self) -> bool:
+        """Whether the statement is only this call, awaited or not."""
+        value = self.statement.value if isinstance(self.statement, ast.Expr) else None
+        return self.node is (value.value if isinstance(value, ast.Await) else value)
+
+
+class Source:
+    def __init__(self, path: str, data: bytes) -> None:
+        """Raises SyntaxError or ValueError if hangcheck's own Python cannot read the file."""
+        self.path, self.data = path, data
+        self.encoding = tokenize.detect_encoding(io.BytesIO(data).readline)[0]
+        self._text = data.decode(self.encoding)
+        self.lines = io.StringIO(self._text, newline="").readlines()
+        """Each line has the line end that it has in the file."""
+        with warnings.catch_warnings(action="ignore"):
+            self.tree = ast.parse(self._text)
+        nodes = list(ast.walk(self.tree))
+        self.parents = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
+        self.imports: dict[str, str] = {}
+        """The dotted name that each imported name stands for."""
+        for alias in (node for node in nodes if isinstance(node, ast.alias)):
+            name, module = syntax.binds(alias), getattr(self.parents[alias], "module", None)
+            whole = alias.name if alias.asname else name
+            self.imports[name] = f"{module}.{alias.name}" if module else whole
+
+    def text(self, node: ast.expr) -> str:
+        """Return an expression on one line, as the user wrote it if that is one line."""
+        written = ast.get_source_segment(self._text, node)
+        return written if written and node.lineno == node.end_lineno else ast.unparse(node)
+
+    def dotted(self, node: ast.expr) -> str:
+        """Return the name of what is meant, whichever way it was imported: `threading.Lock`."""
+        first, dot, rest = ast.unparse(node).partition(".")
+        return self.imports.get(first, first) + dot + rest
+
+    def margin(self, statement: ast.stmt) -> str:
+        line = self.lines[statement.lineno - 1]
+        return line[: len(line) - len(line.lstrip())]
+
+    def around(self, node: ast.AST) -> Iterator[ast.stmt]:
+        """Yield the statements that a node is or lies in, outwards, up to its function."""
+        while not isinstance(node, ast.Module | syntax.Definition):
+            if isinstance(node, ast.stmt):
+                yield node
+            node = self.parents[node]
+
+    def scope(self, node: ast.AST) -> ast.Module | syntax.Definition:
+        while not isinstance(node := self.parents[node], ast.Module | syntax.Definition):
+            pass
+        return node
+
+    def block(self, statement: ast.stmt) -> list[ast.stmt]:
+        return next(each for each in syntax.blocks(self.parents[statement]) if statement in each)
+
+    def statement_at(self, line: int) -> ast.stmt | None:
+        """Return the first statement that starts on a line, or else the innermost that has it."""
+        having = [s for s in syntax.statements(self.tree) if s.lineno <= line <= last_line(s)]
+        return max(having, key=lambda statement: statement.lineno, default=None)
+
+    def calls(self, *methods: str, inside: ast.AST | None = None) -> list[MethodCall]:
+        """Return the calls of these methods, in the order of the file."""
+        found = [
+            MethodCall(self, node, node.func, statement)
+            for node in ast.walk(inside or self.tree)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
+            if node.func.attr in methods and (statement := next(self.around(node), None))
+        ]
+        return sorted(found, key=lambda call: (call.node.lineno, call.node.col_offset))
+
+    def calls_of(self, *names: str) -> list[ast.Call]:
+        """Return the calls of whatever has a dotted name that ends in one of these."""
+        endings = tuple(f".{name}" for name in names)
+        calls = (node for node in ast.walk(self.tree) if isinstance(node, ast.Call))
+        return [call for call in calls if f".{self.dotted(call.func)}".endswith(endings)]
+
+    def assigned_name(self, value: ast.AST) -> str:
+        """Return the variable or attribute to which a value's statement assigns, if any."""
+        statement = next(self.around(value), None)
+        if isinstance(statement, ast.Assign):
+            return last_name(statement.targets[0])
+        return last_name(statement.target) if isinstance(statement, ast.AnnAssign) else ""
+
+    def unused_name(self, name: str) -> str:
+        nodes = list(ast.walk(self.tree))
+        taken = {syntax.binds(node) for node in nodes} | {getattr(n, "id", "") for n in nodes}
+        while name in taken:
+            name += "_"
+        return name
