@@ -32,6 +32,18 @@ child = multiprocessing.get_context("fork").Process(target=lambda: pool.submit(i
 child.start()
 child.join()
 """
+SKIPPED = """
+import threading
+done = threading.Event()
+def finish(rows):
+    if not len(rows):
+        return
+    done.set()
+for _ in range(50):
+    finish([])
+threading.Thread(target=finish, args=([],)).start()
+done.wait()
+"""
 DEFAULT_START = """
 import multiprocessing, os
 def work(results):
@@ -74,6 +86,14 @@ def test_proof(lab, python, code, kind, line):
     assert (done.verdict, done.line) == (("hung", kind, "proven"), line), done.err
     assert done.report["snapshot"]["system"]["python"].startswith(python.version)
     assert done.report["snapshot"].get("notes", []) == []
+
+
+def test_what_has_run_is_said_only_where_the_interpreter_tells(lab, python):
+    done = lab.run(SKIPPED, python=[python.executable])
+    minor = int(python.version.split(".")[1])
+    why = done.diagnosis["suspects"][0]["why"]
+    assert ("finish() was called" in why) == (minor >= 11 and not python.free_threaded), why
+    assert ("line 7 never ran" in why) == (minor >= 12 and not python.free_threaded), why
 
 
 def test_healthy(lab, python):

@@ -67,6 +67,7 @@ _VOCABULARY = {
 _CODE = {
     "source", "sources", "context", "script", "function", "refs", "target", "names", "module",
     "native", "calls", "variables", "scope", "globals", "code", "action", "expression", "lines",
+    "patch",
 }  # fmt: skip
 _KEYED = ("sources", "refs", "globals")
 """The fields whose dictionary keys come from the program, and so are masked like values."""

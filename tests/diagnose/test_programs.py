@@ -86,9 +86,7 @@ def test_a_hang_gets_its_kind_and_line(path):
     assert subjects.line_is_right(label, found.blame.file, found.blame.line), found.blame
     assert found.evidence and found.chain
     # A fix names a line, an object or a process of the user's, or else there is none.
-    assert all(
-        re.search(r"program\.py:\d|`\w|rocess \d|CONT \d|lock on \w", f) for f in found.fixes
-    )
+    assert all(map(USERS_OWN.search, found.fixes)), found.fixes
     assert not libraries.known().failures
     if label["provable"] and name_of(path) not in UNPROVEN:
         assert found.stuck
