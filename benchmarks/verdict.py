@@ -7,7 +7,7 @@ import subprocess
 import time
 
 import psutil
-from common import HANGCHECK, PYTHON, QUIET, SCENARIOS, show
+from common import HANGCHECK, PYTHON, QUIET, SCENARIOS, run_parts, script, show
 
 PURE = [
     "lock_cycle", "self_deadlock", "abandoned_lock", "pipe_deadlock", "dead_worker",
@@ -15,17 +15,33 @@ PURE = [
 ]  # fmt: skip
 JAX = ["fork_after_init", "pure_callback", "pure_callback_sharded", "custom_op_subprocess"]
 _STEP, _BUSY = 0.02, 0.002
+_NO_SUSPECTS = """
+from hangcheck import __main__
+from hangcheck.observe.leads import search
+search.add_leads = lambda *_: None
+__main__.main()
+"""
+_IN_LIBRARY = """
+import anyio
+async def main():
+    sender, receiver = anyio.create_memory_object_stream()
+    await receiver.receive()
+anyio.run(main)
+"""
 
 
-def latency(name):
+def scenario(name):
+    return str(SCENARIOS / f"{name}.py")
+
+
+def latency(path, hangcheck=(HANGCHECK,)):
     """The hang starts when the program last used a tenth of a core, seen from here."""
-    path = str(SCENARIOS / f"{name}.py")
     options = QUIET | {"stderr": subprocess.PIPE}
-    with subprocess.Popen([HANGCHECK, "run", PYTHON, path], **options) as child:
+    with subprocess.Popen([*hangcheck, "run", PYTHON, path], **options) as child:
         os.set_blocking(child.stderr.fileno(), False)
         said, clocks, last_work = b"", {}, time.monotonic()
         while b"hangcheck: hung" not in said:
-            assert child.poll() is None, f"{name} did not end on a proof"
+            assert child.poll() is None, f"{path} did not end on a proof"
             with contextlib.suppress(psutil.Error, OSError):
                 for process in psutil.Process(child.pid).children(recursive=True):
                     if process.cmdline()[1:2] == [path] or "-c" in process.cmdline():
@@ -40,12 +56,21 @@ def latency(name):
         return time.monotonic() - last_work
 
 
-def main():
-    pure, jax = ([latency(name) for name in names * 3] for names in (PURE, JAX))
+def suspects():
+    """Both sides start alike, and one of them searches no source."""
+    sides = [_NO_SUSPECTS.replace("search.add_leads =", "_ ="), _NO_SUSPECTS]
+    own = [scenario(name) for name in ("abandoned_lock", "dead_worker", "orphaned_wait")]
+    for title, paths in (("own code", own * 3), ("inside anyio", [script(_IN_LIBRARY)] * 9)):
+        pairs = [[latency(path, (PYTHON, "-c", side)) for side in sides] for path in paths]
+        show(f"with suspects / without, {title}", [a / b for a, b in pairs], "×", "≤ 1.25")
+
+
+def scenarios():
+    pure, jax = ([latency(scenario(name)) for name in names * 3] for names in (PURE, JAX))
     show("hang to verdict, pure Python", pure, "s", "≤ 1")
     show("hang to verdict, JAX", jax, "s", "")
     show("  JAX / pure Python", statistics.median(jax) / statistics.median(pure), "×", "≤ 2")
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(scenarios, suspects)

@@ -126,7 +126,7 @@ def test_a_handled_exception_is_the_suspect_for_what_it_cut_short(lab):
 def test_a_wait_that_no_line_would_end_is_said_to_be_one(lab):
     done = lab.run("import queue\njobs = queue.Queue()\njobs.put(1)\njobs.get()\njobs.join()")
     [suspect] = done.diagnosis["suspects"]
-    assert suspect["why"].startswith("Nothing in your code calls `jobs.task_done()`")
+    assert suspect["why"].startswith("Nothing in your code calls task_done()")
 
 
 def test_a_packages_own_fault_names_its_release_and_gives_no_fix(lab):

@@ -14,7 +14,7 @@ from hangcheck.graph.sets import StuckSet
 from hangcheck.model.diagnosis import Suspect
 
 _MOST_SUSPECTS = 3
-_LIGHTEST_SHARE = 0.2
+_LIGHTEST_SHARE = 0.25
 """A clue that weighs less than this share of the heaviest is not worth the reader's time."""
 
 log = logging.getLogger("hangcheck.diagnose")

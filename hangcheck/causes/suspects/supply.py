@@ -49,16 +49,18 @@ def _by_sites(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
 
 
 def _never_supplied(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
-    """The user's own wait, if all of the user's code was searched and has nothing to end it."""
-    leads = stuck.snapshot.leads
-    for actor in finding.witness[:1] if finding.kind == "orphaned-wait" else ():
-        frame, name = actor.caller, actor.wait.resource.expression
-        methods = SUPPLIES.get(actor.wait.kind, ())
-        if not (frame and frame.user and leads.is_complete and methods):
-            return
-        needs = [n for n in leads.needs if (n.file, n.line) == (frame.file, frame.line)]
-        if any(n.expression == name and not n.loop and not n.suppliers for n in needs):
-            why = f"Nothing in your code calls `{name}.{methods[0]}()`, which would end this wait."
+    """The user's own wait, if no line of theirs would end it, and no package has tried to."""
+    leads, actor = stuck.snapshot.leads, next(iter(finding.witness), None)
+    if finding.kind != "orphaned-wait" or not (leads.is_complete and actor and actor.user_frame):
+        return
+    frame, name = actor.user_frame, actor.wait.resource.expression
+    place = (frame.file, frame.line, name)
+    for need in (each for each in leads.needs if (each.file, each.line, each.expression) == place):
+        methods = [each for each in SUPPLIES.get(actor.wait.kind, ()) if each in need.methods]
+        suppliers = (leads.statements[index] for index in need.suppliers)
+        if methods and all(each.module and each.was_called is False for each in suppliers):
+            calls = " or ".join(f"{each}()" for each in methods if "_nowait" not in each)
+            why = f"Nothing in your code calls {calls}, which would end the wait for `{name}`."
             yield Clue(0.9, suspect_at(stuck.snapshot.system, frame, why))
 
 

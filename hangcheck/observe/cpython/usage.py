@@ -6,6 +6,7 @@ interpreters tell nothing.
 """
 
 import contextlib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from hangcheck.observe.cpython.program import Program
 _COUNTED = ("CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL", "TO_BOOL", "COMPARE_OP")
 _NEVER_ENTERED = -8
 """3.11's `QUICKENING_INITIAL_WARMUP_VALUE`."""
-_MOST_OBJECTS = 2000
+_MOST_OBJECTS = 300
 _WRAPPERS = ("staticmethod", "classmethod", "property")
 
 
@@ -32,21 +33,19 @@ class Usage:
     def __init__(self, program: Program) -> None:
         self._program, self._objects = program, program.objects
         self._layout = program.interpreter.layout
-        self._codes: dict[tuple[str, str], list[Code]] = {}
 
-    def of(self, file: str, top: str, first_line: int, lines: range) -> Answer:
+    def of(self, file: str, path: tuple[str, ...], first_line: int, lines: range) -> Answer:
         """Ask of some lines of the function that begins at `first_line`.
 
-        `top` is the name in the file's module of that function, or of the class or function that
-        it lies in.
+        `path` has the names of the classes and functions that lead to it, and its own.
         """
         if not (self._layout.co_warmup or self._layout.fresh_counter):
             return Answer()
         with contextlib.suppress(Unreadable, bytecode.Opaque):
             if file not in self._modules:
                 return Answer(False, False) if self._modules else Answer()
-            for code in self._codes_in(file, top):
-                if code.first_line == first_line and not code.name.startswith("<"):
+            for code in self._codes_along(file, path):
+                if (code.first_line, code.name) == (first_line, path[-1]):
                     return self._read_counters(code, lines)
         return Answer()
 
@@ -55,23 +54,18 @@ class Usage:
         files = self._program.interpreter.module_files()
         return {self._program.absolute(file): self._program.modules[n] for n, file in files.items()}
 
-    def _codes_in(self, file: str, top: str) -> list[Code]:
-        """The code of a class's or a function's parts, however decorators have wrapped them."""
-        if (file, top) not in self._codes:
-            found = self._codes[file, top] = []
-            start = self._objects.attribute(self._modules[file], top)
-            todo = dict.fromkeys([start] if start else [])
-            for address in (queue := list(todo)):  # The queue grows as it is walked.
-                with contextlib.suppress(Unreadable):
-                    if self._objects.type_of(address).name == "code":
-                        found.append(self._program.interpreter.code(address))
-                    parts = [part for part in self._parts(address) if part and part not in todo]
-                    todo |= dict.fromkeys(parts)
-                    queue += parts[: _MOST_OBJECTS - len(queue)]
-            found[:] = [code for code in found if self._program.absolute(code.file) == file]
-        return self._codes[file, top]
+    def _codes_along(self, file: str, path: tuple[str, ...]) -> Iterator[Code]:
+        """The code objects on the way to a function, however decorators have wrapped them."""
+        queue = [self._objects.attribute(self._modules[file], path[0])]
+        for address in filter(None, queue):  # The queue grows as it is walked.
+            if self._objects.type_of(address).name == "code":
+                code = self._program.interpreter.code(address)
+                if self._program.absolute(code.file) == file:
+                    yield code
+            if len(queue) < _MOST_OBJECTS:
+                queue += [part for part in self._parts(address, path) if part not in queue]
 
-    def _parts(self, address: int) -> list[int]:
+    def _parts(self, address: int, path: tuple[str, ...]) -> list[int]:
         objects, referents = self._objects, self._program.referents
         kind = objects.type_of(address)
         if kind.name == "code":
@@ -80,7 +74,8 @@ class Usage:
             function = referents.function(address)
             return [function.code.address, *function.closure.values()]
         if "type" in kind.bases:
-            return list(referents.members(address).values())
+            # A private name has its class's name put in front of it.
+            return [v for name, v in referents.members(address).items() if name.endswith(path)]
         if kind.name in _WRAPPERS:
             return referents.contents(address, kind, 8)
         attributes = objects.attributes(address)

@@ -17,6 +17,7 @@ class Code:
         self.files, self._paths = files, paths
         self._texts: dict[str, str] = {}
         self._parsed: dict[str, int] = {}
+        self._found: dict[tuple[str, str], list[Position]] = {}
         self.was_cut_short = False
 
     def at(self, file: str, line: int) -> list[Position]:
@@ -29,15 +30,20 @@ class Code:
         self.was_cut_short |= source.tree is None
         return positions_at(source.tree, line) if source.tree else []
 
-    def statements_with(self, word: str, before: str = "") -> Iterator[tuple[str, Position]]:
-        """The statements whose text has this word, each with its file."""
+    def statements_with(
+        self, word: str, before: str = "", first: str = ""
+    ) -> Iterator[tuple[str, Position]]:
+        """The statements whose text has this word, each with its file, the file `first` first."""
+        for file in sorted(self._paths, key=lambda path: path != first):
+            if (file, before + word) not in self._found:
+                self._found[file, before + word] = self._search(file, before + word)
+            yield from ((file, position) for position in self._found[file, before + word])
+
+    def _search(self, file: str, word: str) -> list[Position]:
+        if file not in self._texts:
+            self._texts[file] = "\n".join(self.files.source(file).lines)
+        text = self._texts[file]
         # A pattern that starts with plain text is searched for many times faster.
-        pattern = re.compile(rf"{re.escape(before + word)}\b")
-        for file in self._paths:
-            if file not in self._texts:
-                self._texts[file] = "\n".join(self.files.source(file).lines)
-            text = self._texts[file]
-            starts = [found.start() for found in pattern.finditer(text)][:_MOST_MATCHES]
-            lines = dict.fromkeys(text.count("\n", 0, start) + 1 for start in starts)
-            positions = dict.fromkeys(each for line in lines for each in self.at(file, line))
-            yield from ((file, position) for position in positions)
+        starts = [each.start() for each in re.finditer(rf"{re.escape(word)}\b", text)]
+        lines = dict.fromkeys(text.count("\n", 0, start) + 1 for start in starts[:_MOST_MATCHES])
+        return list(dict.fromkeys(each for line in lines for each in self.at(file, line)))

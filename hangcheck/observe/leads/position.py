@@ -1,6 +1,7 @@
 """A line's position in a syntax tree: its statement, the blocks around it, and its function."""
 
 import ast
+import bisect
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,14 +14,20 @@ LOOPS = (ast.While, ast.For, ast.AsyncFor)
 _EXITS = {ast.Return: "return", ast.Raise: "raise", ast.Continue: "continue", ast.Break: "break"}
 
 
-def _span(node: Block) -> range:
-    first = node.pattern.lineno if isinstance(node, ast.match_case) else node.lineno
-    last = node.body[-1] if isinstance(node, ast.match_case) else node
-    return range(first, (last.end_lineno or first) + 1)
+def _block_at(node: ast.AST, line: int) -> Iterator[Block]:
+    """The statements and clauses directly inside a node that span this line."""
+    for name in ("body", "handlers", "orelse", "finalbody", "cases"):
+        blocks = getattr(node, name, [])
+        start = bisect.bisect_left(blocks, line, key=_last_line)
+        yield from itertools.takewhile(lambda block: _first_line(block) <= line, blocks[start:])
 
 
-def _blocks(node: ast.AST) -> list[Block]:
-    return [child for child in ast.iter_child_nodes(node) if isinstance(child, Block)]
+def _first_line(block: Block) -> int:
+    return block.pattern.lineno if isinstance(block, ast.match_case) else block.lineno
+
+
+def _last_line(block: Block) -> int:
+    return (block.body[-1] if isinstance(block, ast.match_case) else block).end_lineno or 0
 
 
 def header_nodes(node: ast.AST) -> Iterator[ast.AST]:
@@ -78,9 +85,10 @@ def positions_at(tree: ast.AST, line: int) -> list[Position]:
     """The statements that have this line as one of their own. `if done: break` is two of them."""
     found, todo = [], [Position((tree,))]
     for position in todo:  # The list grows as it is walked.
-        inside = [block for block in _blocks(position.statement) if line in _span(block)]
+        inside = list(_block_at(position.statement, line))
         todo += [Position((*position.path, block)) for block in inside]
-        if len(position.path) > 1 and line in position.lines:
+        shares_line = not inside or getattr(position.statement, "lineno", 0) == line
+        if len(position.path) > 1 and shares_line:
             found.append(position)
     return found
 

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -19,7 +20,7 @@ from hangcheck.observe.leads.suppliers import Found
 from hangcheck.observe.source.syntax import FUNCTIONS
 from hangcheck.scene.actors import is_outside_python, package
 
-_MOST_FRAMES, _MOST_STATEMENTS, _MOST_SUPPLIERS, _MOST_CALLERS = 6, 300, 20, 12
+_MOST_FRAMES, _MOST_STATEMENTS, _MOST_SUPPLIERS, _MOST_CALLERS = 6, 150, 20, 8
 _DEEPEST_CALLER, _MOST_PROCESSES = 4, 16
 _BEST_FIRST: list[Match] = ["same name", "related name", "any"]
 
@@ -102,7 +103,8 @@ class _Search:
             found = [(f, match) for f, match in found if match != "any" or f.action.count(".") == 1]
         need = Need(frame.file, frame.line, text, list(awaited.methods), awaited.loop)
         for each, match in found[:_MOST_SUPPLIERS]:
-            for index in self._add([each], depth=0):
+            # A poor match is not followed as far as a good one.
+            for index in self._add([each], depth=2 * (match == "any")):
                 need.suppliers.setdefault(index, match)
         self.leads.needs.append(need)
 
@@ -124,9 +126,8 @@ class _Search:
         for statement, (found, depth) in zip(self.leads.statements, self._found, strict=True):
             if depth < _DEEPEST_CALLER and (depth < 2 or not statement.was_called):
                 if (function := found.position.scope) not in known:
-                    callers = list(suppliers.callers(self._code, found))
-                    callers.sort(key=lambda caller: caller.file != found.file)
-                    known[function] = self._add(callers[:_MOST_CALLERS], depth + 1)
+                    callers = itertools.islice(suppliers.callers(self._code, found), _MOST_CALLERS)
+                    known[function] = self._add(callers, depth + 1)
                 statement.callers = known[function]
 
     def _add(self, found: Iterable[Found], depth: int) -> list[int]:
@@ -153,8 +154,8 @@ class _Search:
         statement.lines = {number: source.line(number) for number in sorted(shown)}
         if isinstance(function := position.scope, FUNCTIONS):
             first = min(node.lineno for node in (function, *function.decorator_list))
-            top = position.definitions[0].name
-            answers = [u.of(files.absolute(file), top, first, position.lines) for u in self._usages]
+            path, file = tuple(position.function.split(".")), files.absolute(file)
+            answers = [usage.of(file, path, first, position.lines) for usage in self._usages]
             statement.was_called = _in_any([answer.was_called for answer in answers])
             statement.has_run = _in_any([answer.has_run for answer in answers])
         return statement

@@ -106,7 +106,7 @@ def callers(code: Code, callee: Found) -> Iterator[Found]:
     if not isinstance(function, FUNCTIONS) or function.name.endswith("__"):
         return
     is_method = bool(outer) and isinstance(outer[-1], ast.ClassDef)
-    for file, position in code.statements_with(function.name, before="." * is_method):
+    for file, position in code.statements_with(function.name, "." * is_method, callee.file):
         is_out_of_sight = outer and not is_method and outer[-1] not in position.path
         if is_out_of_sight or position.scope is function:
             continue
