@@ -22,8 +22,14 @@ class Asgiref(Library):
         """`async_to_sync` waits for a coroutine, which has the future of its result."""
         frame = actor.calls_into("asgiref.current_thread_executor", "run_until_future")
         key = frame.refs.get("future", 0) if frame and actor.wait.kind != "running" else 0
-        name = "async_to_sync's coroutine"
-        return object_wait(scene, actor, "future", key, name) if key else None
+        if not key:
+            return None
+        wait = object_wait(scene, actor, "future", key, "async_to_sync's coroutine")
+        if not any(other.task for other, _ in scene.referrers(actor.process, key)):
+            # The coroutine has not begun. It was handed to the loop that this thread works for.
+            loops = (peer for peer in scene.peers(actor) if "blocks loop" in peer.marks)
+            wait.blocked_by = [loop for loop in loops if loop is not actor and loop.syscall]
+        return wait
 
     def fix(self, actor: Actor, kind: Kind) -> str:
         is_sync_thread = actor.runs_in("asgiref.sync", "thread_handler", "run_until_future")

@@ -50,8 +50,7 @@ def _runners(scene: Scene, actor: Actor) -> list[Actor]:
 
 def _blocked_loops(scene: Scene, actor: Actor) -> list[Actor]:
     """Work for an event loop does not even begin while that loop's thread is blocked."""
-    frames = [frame for frame in actor.library_frames if package(frame) == actor.called_package]
-    named = referred_to([*frames, actor.caller]) if actor.caller and actor.thread else []
+    named = actor.caller.refs.values() if actor.caller and actor.thread else ()
     by_loop = _blocked_threads_by_loop(scene, actor.process.pid) if named else {}
     return [by_loop[key] for key in set(named) if by_loop.get(key, actor) is not actor]
 

@@ -16,6 +16,7 @@ from hangcheck.scene.shapes import Shape
 
 GENERATORS = ("generator", "coroutine", "async_generator")
 _MOST_THREADS = 100_000
+_RESUMABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 _MOST_FRAMES = 50_000
 _TRIES = 40
 """A running thread unwinds under the reader: in a loop of short calls, in most readings."""
@@ -121,14 +122,21 @@ class Interpreter:
 
     def steady_stack(self, state: int, is_running: bool = True) -> list[RawFrame]:
         """The same, read again for as long as it does not hold together."""
-        empty = tries = 0
+        baseless = tries = 0
         while (tries := tries + 1) <= _TRIES or (is_running and self._pause(state)):
             with contextlib.suppress(Unreadable):
                 raws = self.stack(state)
-                if raws or not is_running or (empty := empty + 1) == 3:
+                if not is_running or self._has_base(raws) or (baseless := baseless + 1) == _TRIES:
                     return raws
             self.objects.forget()
         return []
+
+    def _has_base(self, raws: list[RawFrame]) -> bool:
+        """A coroutine that yields or ends while it is read no longer leads to its caller."""
+        if not raws or not self.layout.split_frames:
+            return bool(raws)
+        flags = raws[-1].code.address + self.layout.header + self.layout.co_constants + 24
+        return not self.memory.signed(flags, 4) & _RESUMABLE
 
     def _pause(self, state: int) -> bool:
         """Let a thread run on, unless it is gone or this look has waited enough."""
