@@ -126,7 +126,7 @@ class Interpreter:
         while (tries := tries + 1) <= _TRIES or (is_running and self._pause(state)):
             with contextlib.suppress(Unreadable):
                 raws = self.stack(state)
-                if not is_running or self._has_base(raws) or (baseless := baseless + 1) == _TRIES:
+                if not is_running or self._has_base(raws) or (baseless := baseless + 1) == 4:
                     return raws
             self.objects.forget()
         return []
