@@ -59,8 +59,10 @@ def _describe(actor: Actor, missing: Missing) -> Finding:
             f"{who} was forked after a background thread had started. The copy has no such "
             f"thread, and {wait.text}."
         )
-        if spawn and (line := own_line(actor)):
-            finding.other_fixes = [f"Or create what {line} uses in the child, after the fork."]
+        if (line := own_line(actor)) and not library_advice(actor, "fork-after-init"):
+            # A spawned child makes its globals anew, but cannot be handed such an object either.
+            finding.fix = f"Create what {line} uses inside the child, after it has started."
+            finding.other_fixes = [f"{spawn}, if it is the module's import that creates it."]
     parent = str(process.ppid) if process.ppid > 0 else "the parent"
     finding.end = f"{missing.text} that stayed in {parent}"
     if fork := process.fork:

@@ -40,9 +40,13 @@ def _describe(stuck: StuckSet, keeper: Actor, starved: list[Actor]) -> Finding:
 def _fix(stuck: StuckSet, keeper: Actor, line: str) -> str:
     is_blocked = keeper.syscall or symbols.is_blocked(keeper)
     if is_blocked and keeper.called_package in stuck.snapshot.system.imported:
-        return (  # The code of an installed package is not the user's to change.
+        # The code of an installed package is not the user's to change, but their own thread is.
+        peers = (peer for peer in stuck.scene.peers(keeper) if peer.wait.kind == "gil")
+        if not (own := next((peer for peer in peers if peer.user_frame), None)):
+            return ""
+        return (
             f"{keeper.called_package} keeps the GIL while the call at {line} blocks. Run the code "
-            "that it waits for in another process."
+            f"at {own_line(own)} in another process."
         )
     if keeper.thread and keeper.thread.native_lock:
         return (

@@ -84,8 +84,8 @@ def _fix(actor: Actor) -> str:
     if owner := wait.resource.owner or (not wait.resource.expression and actor.called_package):
         return (
             f"The lock belongs to {owner}, and is not re-entrant. Do not call it "
-            f"again at {line}: use a second connection or object there, or note what is needed "
-            "and do it once the outer call has returned."
+            f"again at {line}: note what is needed and do it once the outer call has returned, "
+            "or use the connection or transaction that is already open."
         )
     return f"Leave the block that holds {wait.resource.name} before asking for it again at {line}."
 

@@ -308,7 +308,8 @@ class Multiprocessing(Library):
                 "Drain the queue before exiting, or call its cancel_join_thread() if the rest may "
                 "be lost."
             )
-        if kind == "pipe-deadlock" and actor.runs_in(_QUEUES, "_feed", "put", "_finalize_join"):
+        feeds_queue = actor.runs_in(_QUEUES, "_feed", "put", "_finalize_join")
+        if kind == "pipe-deadlock" and feeds_queue and not actor.called_package:
             return (
                 "Take everything from the queue before join(): a process cannot end until what it "
                 "put has been read."

@@ -45,8 +45,8 @@ class Twisted(Scheduler):
     traits = {"machinery": modules, "varies": modules}
     loop = "the reactor"
     unblock = (
-        "Never block on the reactor's thread: call the function directly or yield its Deferred, "
-        "and run blocking code with deferToThread."
+        "Never block on the reactor's thread: call the function directly, and use addCallback on "
+        "its Deferred. Run blocking code with deferToThread."
     )
     runs_callbacks = True
     loop_frame = (_BASE, "mainLoop")

@@ -69,6 +69,9 @@ def _waits(actor: Actor, kind: Kind) -> Iterator[tuple[float, Frame, str]]:
     if kind == "busy-loop" and (frame := actor.loop_frame) and frame.loop:
         why = f"The loop at line {frame.loop.line} goes round, and its way out never comes."
         yield 0.55, frame, why
+    if kind == "slow" and (frame := actor.loop_frame) and frame.loop and is_outside_python(frame):
+        why = f"The work is in the loop at line {frame.loop.line}, which may be long or endless."
+        yield 0.45, frame, why
     if symbol := innermost_of_library(actor):
         for frame in list(filter(is_outside_python, actor.frames))[:1]:
             yield 0.8, frame, f"This call has not returned from the native function `{symbol}`."
