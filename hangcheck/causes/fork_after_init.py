@@ -59,10 +59,8 @@ def _describe(actor: Actor, missing: Missing) -> Finding:
             f"{who} was forked after a background thread had started. The copy has no such "
             f"thread, and {wait.text}."
         )
-        if (line := own_line(actor)) and not library_advice(actor, "fork-after-init"):
-            # A spawned child makes its globals anew, but cannot be handed such an object either.
-            finding.fix = f"Create what {line} uses inside the child, after it has started."
-            finding.other_fixes = [f"{spawn}, if it is the module's import that creates it."]
+        # An object that has a thread cannot be pickled, so a spawned child cannot be handed one.
+        finding.fix = spawn and f"{spawn}. Let each child create, and not be passed, what it uses."
     parent = str(process.ppid) if process.ppid > 0 else "the parent"
     finding.end = f"{missing.text} that stayed in {parent}"
     if fork := process.fork:

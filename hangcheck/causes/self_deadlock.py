@@ -87,7 +87,7 @@ def _fix(actor: Actor) -> str:
             f"again at {line}: note what is needed and do it once the outer call has returned, "
             "or use the connection or transaction that is already open."
         )
-    return f"Leave the block that holds {wait.resource.name} before asking for it again at {line}."
+    return f"Leave the outer block, which holds the same lock, before asking for it at {line}."
 
 
 def _is_held_inside_call(actor: Actor) -> bool:

@@ -56,9 +56,8 @@ class ZeroMq(Library):
             return "Make a new zmq.Context in the child"
         if _verb(actor) in _CLOSING:
             return (
-                "Set a limit before closing: socket.close(linger=0), or "
-                "socket.setsockopt(zmq.LINGER, 1000). term() waits for every socket to be closed, "
-                "and for every queued message to be delivered."
+                "Set a limit before closing, as in socket.close(linger=1000). term() waits for "
+                "every socket to be closed, and for every queued message to be delivered."
             )
         return (
             "ZeroMQ never reports a missing peer, and PUB drops what it sends before a subscriber "
