@@ -143,7 +143,7 @@ def _fix(scene: Scene, actor: Actor, death: Death) -> str:
             return f"Catch the {error} that comes out of {place_of(frame)}, where it is raised."
         return (
             f"Catch the {error} that comes out of {place_of(frame)}, and pass it to the waiter"
-            f"{actor.where}. Send the worker's end marker, set() or task_done() from a `finally`."
+            f"{actor.where}. End the wait for {actor.wait.resource.name or 'it'} from a `finally`."
         )
     if death.what != "process" or not line:
         return ""

@@ -17,6 +17,7 @@ class Failure(NamedTuple):
 
     frames: list[Frame]
     sentence: str
+    was_handled: bool = False
 
 
 @dataclass

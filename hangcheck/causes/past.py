@@ -41,7 +41,9 @@ def with_exception(stuck: StuckSet, finding: Finding) -> Finding:
             if why := _connection(scene, actor, process, event):
                 pid = event.pid or (process.pid if process is not actor.process else 0)
                 sentence = f"Earlier, {raised(event, pid)}. {capital(why)}."
-                failure = Failure(event.frames, f"{capital(raised(event, pid))}.")
+                failure = Failure(
+                    event.frames, f"{capital(raised(event, pid))}.", not event.has_escaped
+                )
                 return replace(finding, summary=f"{finding.summary} {sentence}", failure=failure)
     return finding
 

@@ -30,6 +30,8 @@ class Statement:
     """The name with its class, as in `Worker.finish`."""
     module: str = ""
     """The dotted name of a library's module; empty for the user's own code."""
+    span: tuple[int, int] = (0, 0)
+    """The first and last line of the function, which tell it from another by the same name."""
     action: str = ""
     """What the statement does, as in `job.done.set()`."""
     lines: dict[int, str] = field(default_factory=dict)
@@ -49,6 +51,9 @@ class Statement:
     def name(self) -> str:
         return self.function.rpartition(".")[2]
 
+    def shares_function(self, file: str, name: str, line: int) -> bool:
+        return (file, name) == (self.file, self.name) and self.span[0] <= line <= self.span[1]
+
 
 @dataclass(slots=True)
 class Need:
@@ -61,6 +66,8 @@ class Need:
     """The methods that would meet the need; empty if an assignment would."""
     loop: int = 0
     """The line of the loop that tests the expression; 0 if the frame's own line waits for it."""
+    is_unnamed: bool = False
+    """All of the user's code was searched, and it names none of the methods, on any object."""
     suppliers: dict[int, Match] = field(default_factory=dict)
     """The statements that would meet the need, as indexes in `Leads.statements`."""
 
@@ -69,5 +76,3 @@ class Need:
 class Leads:
     needs: list[Need] = field(default_factory=list)
     statements: list[Statement] = field(default_factory=list)
-    is_complete: bool = False
-    """All of the user's code was searched, so a need with no supplier has none there."""

@@ -98,7 +98,7 @@ def test_a_bypassed_line_is_the_suspect_and_gives_the_fix(lab):
     assert places(done) == [("finish", 12)]
     why = done.diagnosis["suspects"][0]["why"]
     assert "finish() was called" in why and "the `return` at line 11" in why
-    assert "finisher, which ran finish(), ended normally" in why
+    assert "finisher, which ran finish(), ended" in why
     assert done.diagnosis["fixes"] == [
         "Call `job.done.set()` before the `return` at program.py:11 too, or from a `finally`."
     ]
@@ -146,3 +146,40 @@ def test_a_native_call_that_lasts_is_named_by_its_native_function(lab):
     code = "import zlib, os\nzlib.compress(bytes(b % 4 for b in os.urandom(1 << 20)) * 300, 9)"
     done = lab.run(code, "--timeout", "4", python=(PYTHON,))
     assert "native function" in done.diagnosis["suspects"][0]["why"], done.err
+
+
+NAMESAKES = """
+import threading
+done = threading.Event()
+class Logger(threading.Thread):
+    def run(self):
+        raise ValueError("unrelated")
+class Worker(threading.Thread):
+    def run(self):
+        done.set()
+Logger().start()
+done.wait()
+"""
+
+
+def test_a_function_is_not_taken_for_another_by_the_same_name(lab):
+    suspects = lab.run(NAMESAKES).diagnosis["suspects"]
+    [worker] = [each["why"] for each in suspects if each["function"] == "Worker.run"]
+    assert "never been called" in worker and "ValueError" not in worker
+
+
+def test_a_script_that_a_profiler_runs_is_not_said_never_to_have_run(lab):
+    done = lab.run(SKIPPED, python=(PYTHON, "-m", "cProfile"))
+    assert places(done)[0] == ("finish", 12) and "never been called" not in str(done.diagnosis)
+
+
+def test_a_call_by_a_computed_name_is_not_denied(lab):
+    code = "import threading\ndone = threading.Event()\nwake = getattr(done, 'set')\ndone.wait()"
+    assert "Nothing in your code" not in lab.run(code, "--stall", "1").err
+
+
+@pytest.mark.slow
+def test_a_huge_function_does_not_cost_the_verdict(lab):
+    rows = "".join(f"    if n == {n}: done.set()\n" for n in range(6000))
+    code = f"import threading\ndone = threading.Event()\ndef wake(n):\n{rows}done.wait()"
+    assert lab.run(code, "--stall", "2").diagnosis["blame"]["line"] == 6004

@@ -25,15 +25,9 @@ def find_clues(stuck: StuckSet, finding: Finding) -> list[Clue]:
     clues = [*stacks.clues(stuck, finding), *supply.clues(stuck, finding)]
     chosen: list[Clue] = []
     for clue in sorted(clues, key=lambda clue: -clue.weight):
-        if not any(_is_same_function(clue.suspect, other.suspect) for other in chosen):
+        if not any(map(clue.shares_function, chosen)):
             log.debug("Suspect %s, weight %.2f: %s", clue.suspect, clue.weight, clue.suspect.why)
             chosen.append(clue)
         if len(chosen) == _MOST_SUSPECTS:
             break
     return [clue for clue in chosen if clue.weight >= _LIGHTEST_SHARE * chosen[0].weight]
-
-
-def _is_same_function(one: Suspect, other: Suspect) -> bool:
-    """A frame's function is named without its class."""
-    shorter, longer = sorted((one.function, other.function), key=len)
-    return one.file == other.file and f".{longer}".endswith(f".{shorter}")

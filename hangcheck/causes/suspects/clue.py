@@ -14,6 +14,19 @@ class Clue(NamedTuple):
     fix: str = ""
     is_packages_fault: bool = False
     """The user's code has no part in it, so no advice on that code applies."""
+    statement: Statement | None = None
+    """A clue that comes from a frame has none, and knows its function only by a bare name."""
+
+    def shares_function(self, other: "Clue") -> bool:
+        for one, two in ((self, other.suspect), (other, self.suspect)):
+            if one.statement:
+                return one.statement.shares_function(
+                    two.file, two.function.split(".")[-1], two.line
+                )
+        return (self.suspect.file, self.suspect.function) == (
+            other.suspect.file,
+            other.suspect.function,
+        )
 
 
 def suspect_at(system: System, place: Frame | Statement, why: str) -> Suspect:

@@ -37,8 +37,11 @@ def _purpose(goal: Goal, statement: Statement) -> str:
     verb = "would end" if goal.match == "same name" else "may end"
     if statement is supplier:
         return f"`{statement.action}` {verb} {ended}."
-    subject = f"`{statement.action}`" + ", which is handed on here," * statement.hands_on
-    return f"{subject} leads to `{supplier.action}`, which {verb} {ended}."
+    if statement.hands_on:
+        return (
+            f"This line has `{statement.action}` called, whose `{supplier.action}` {verb} {ended}."
+        )
+    return f"`{statement.action}` leads to `{supplier.action}`, which {verb} {ended}."
 
 
 def _way_round(statement: Statement) -> str:
@@ -72,8 +75,8 @@ def not_done(
 ) -> tuple[str, str]:
     """What was seen of a statement, and the fix if one follows."""
     seen = _seen(statement, was_called, has_run)
-    if len(scene.processes) > 1 and False in (was_called, has_run):
-        seen += " in any process that is still there"
+    if False in (was_called, has_run):  # A child that has ended may well have run it.
+        seen += " in this process" if len(scene.processes) == 1 else " in any live process"
     if statement.bypasses and was_called is not False:
         seen += f": {_way_round(statement)}"
     sentences = [_purpose(goal, statement), seen and f"{seen}.", _ending(scene, statement)]
@@ -106,7 +109,7 @@ def _ending(scene: Scene, statement: Statement) -> str:
     for event in (event for event in reversed(_past(scene)) if event.what == "end"):
         for entry in (each for each in (statement, *callers) if _frame_in(event, each)):
             ago = max(0, scene.snapshot.time - event.time)
-            return f"{event.actor}, which ran {_call(entry)}, ended normally {ago:.1f} s ago."
+            return f"{event.actor}, which ran {_call(entry)}, ended {ago:.1f} s ago."
     return ""
 
 
@@ -121,19 +124,29 @@ def held_up(goal: Goal, statement: Statement, actor: Actor) -> str:
 def _past(scene: Scene) -> list[PastEvent]:
     events = [event for process in scene.snapshot.processes for event in process.past]
     deaths = (death for _, death in scene.deaths)
-    events += [PastEvent("exception", d.name, d.time, d.frames, d.cause) for d in deaths]
+    events += [
+        PastEvent("exception", d.name, d.time, d.frames, d.cause, is_fatal=True) for d in deaths
+    ]
     return sorted(events, key=lambda event: event.time)
 
 
 def _frame_in(event: PastEvent, statement: Statement) -> Frame | None:
-    place = (statement.file, statement.name)
-    return next((frame for frame in event.frames if (frame.file, frame.name) == place), None)
+    frames = (f for f in event.frames if statement.shares_function(f.file, f.name, f.line))
+    return next(frames, None)
+
+
+def is_in_past(scene: Scene, statement: Statement) -> bool:
+    return any(_frame_in(event, statement) for event in _past(scene))
 
 
 def failure_in(scene: Scene, statement: Statement) -> PastEvent | None:
-    """The latest exception or cancellation that went through a statement's function."""
-    failures = (event for event in _past(scene) if event.what in ("exception", "cancellation"))
-    return next((event for event in list(failures)[::-1] if _frame_in(event, statement)), None)
+    """The latest exception or cancellation that came out of a statement's function."""
+    for event in (event for event in reversed(_past(scene)) if event.cause):
+        frame = _frame_in(event, statement)
+        # The outermost frame of a handled exception is the one that caught it, and went on.
+        if frame and (event.is_fatal or frame is not event.frames[-1]):
+            return event
+    return None
 
 
 def raised(goal: Goal, statement: Statement, failure: PastEvent) -> tuple[Frame, str, str]:
@@ -141,7 +154,7 @@ def raised(goal: Goal, statement: Statement, failure: PastEvent) -> tuple[Frame,
     frame = _frame_in(failure, statement)
     assert frame is not None
     what = short_cause(failure.cause) or "a cancellation"
-    why = f"{_purpose(goal, statement)} That is at line {statement.line}, but this raised {what}."
+    why = f"This line raised {what}. {_purpose(goal, statement)} It is at line {statement.line}."
     is_skipped = frame.line < statement.line and _is_users_own(goal, statement)
     is_signal = {"set", "release", "task_done"}.intersection(goal.need.methods)
     place = paths.at(statement.file, statement.line)

@@ -10,6 +10,7 @@ from hangcheck.model.diagnosis import Kind
 from hangcheck.model.snapshot import Frame
 from hangcheck.scene.actors import Actor, is_outside_python, package
 from hangcheck.scene.holders import holders_of
+from hangcheck.scene.usage import mentions
 from hangcheck.scene.waits import LOCKS
 
 _ON_THE_STACKS: tuple[Kind, ...] = (
@@ -48,6 +49,8 @@ def _holds(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
         if frame and is_outside_python(frame) and holder in finding.witness
     ][:_MOST_ACTORS]
     is_inside = len(holds) >= len(waiters) and all(_is_inside(*each[:3]) for each in holds)
+    # A lock that the user's code has made, and passed to the package, is the user's to answer for.
+    is_inside &= not any(a.wait.resource.identity in mentions(stuck.scene) for a in waiters)
     for waiter, holder, frame, line in holds:
         since = f", since line {line}," if line not in (0, frame.line) else ""
         then = "asks for it again" if holder is waiter else holder.wait.text
@@ -98,5 +101,6 @@ def _deaths(stuck: StuckSet, finding: Finding) -> Iterator[tuple[float, Frame, s
     for failure in [finding.failure] if finding.failure else others:
         frames = list(filter(is_outside_python, failure.frames))
         own = [frame for frame in frames if frame.user]
+        weight = 1.0 if finding.failure and not failure.was_handled else 0.5
         for rank, frame in enumerate([*own[:1], *frames[:1]]):
-            yield (1.0 if finding.failure else 0.5) * 0.8**rank, frame, failure.sentence
+            yield weight * 0.8**rank, frame, failure.sentence

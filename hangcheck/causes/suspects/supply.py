@@ -51,15 +51,19 @@ def _by_sites(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
 def _never_supplied(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
     """The user's own wait, if no line of theirs would end it, and no package has tried to."""
     leads, actor = stuck.snapshot.leads, next(iter(finding.witness), None)
-    if finding.kind != "orphaned-wait" or not (leads.is_complete and actor and actor.user_frame):
+    if finding.kind != "orphaned-wait" or not (actor and actor.user_frame):
         return
     frame, name = actor.user_frame, actor.wait.resource.expression
     place = (frame.file, frame.line, name)
     for need in (each for each in leads.needs if (each.file, each.line, each.expression) == place):
         methods = [each for each in SUPPLIES.get(actor.wait.kind, ()) if each in need.methods]
         suppliers = (leads.statements[index] for index in need.suppliers)
-        if methods and all(each.module and each.was_called is False for each in suppliers):
-            calls = " or ".join(f"{each}()" for each in methods if "_nowait" not in each)
+        if methods and need.is_unnamed and all(each.was_called is False for each in suppliers):
+            # The standard library's name comes first, and a package may use any of them.
+            named = [m for m in methods if "_nowait" not in m][
+                : None if actor.called_package else 1
+            ]
+            calls = " or ".join(f"{method}()" for method in named)
             why = f"Nothing in your code calls {calls}, which would end the wait for `{name}`."
             yield Clue(0.9, suspect_at(stuck.snapshot.system, frame, why))
 
@@ -136,18 +140,21 @@ class _Search:
         """`is_unmade` says that the statement's call is of a function that was never called."""
         if not self._is_new((index, is_unmade), weight):
             return
-        statement = self._leads.statements[index]
-        inside = list(self._inside[statement.file, statement.name].values())
+        statement, scene = self._leads.statements[index], self._stuck.scene
+        namesakes = self._inside[statement.file, statement.name].values()
+        inside = [(a, f) for a, f in namesakes if statement.shares_function(f.file, f.name, f.line)]
         if any(frame.line == statement.line for _, frame in inside) and statement is goal.supplier:
             return  # An actor is at this very line, so the line is a wait and no supply.
-        was_called = True if inside or statement.function == "<module>" else statement.was_called
-        has_run = statement.has_run
+        was_called, has_run = statement.was_called, statement.has_run
+        if inside or statement.function == "<module>" or reasons.is_in_past(scene, statement):
+            # If the counters deny that, they are those of a module that was loaded anew.
+            was_called, has_run = True, None if was_called is False else has_run
         # No one can tell any more what ran in a process that is gone, such as a lock's holder.
         wait = goal.waiter.wait
         if self._has_lost_processes or (wait.kind == "lock" and wait.resource.is_shared):
             was_called, has_run = was_called or None, has_run or None
         self._ask_inside(statement, inside, weight, goal)
-        if failure := reasons.failure_in(self._stuck.scene, statement):
+        if failure := reasons.failure_in(scene, statement):
             frame, why, fix = reasons.raised(goal, statement, failure)
             self._add(weight * (0.8 if has_run else 1.0), frame, why, fix)
         if goal.match == "any" and not (was_called or statement.callers):
@@ -158,7 +165,7 @@ class _Search:
             own = 0.9 if statement.bypasses and not statement.hands_on else 0.2
         if statement is not goal.supplier and was_called and has_run is not False:
             own *= bool(statement.bypasses)  # A call that was simply made is no news.
-        why, fix = reasons.not_done(self._stuck.scene, goal, statement, was_called, has_run)
+        why, fix = reasons.not_done(scene, goal, statement, was_called, has_run)
         self._add(weight * own, statement, why, fix)
         # Of many callers by one name, most are some other class's.
         share = callers / max(1, len(statement.callers) / 2) ** 0.3
@@ -174,7 +181,9 @@ class _Search:
                 self.ask_actor(actor, weight * 0.8)
 
     def _add(self, weight: float, place: Frame | Statement, why: str, fix: str) -> None:
-        self.clues.append(Clue(weight, suspect_at(self._stuck.snapshot.system, place, why), fix))
+        suspect = suspect_at(self._stuck.snapshot.system, place, why)
+        statement = place if isinstance(place, Statement) else None
+        self.clues.append(Clue(weight, suspect, fix, statement=statement))
 
 
 def _shares(

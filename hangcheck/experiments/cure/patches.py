@@ -128,6 +128,8 @@ def cures(
             cure.patch = diff(source.path, source.data, draft.data(), masked)
             if masked(cure.patch) != cure.patch:
                 note("A line of the diff is masked, so make the edit by hand.")
+            elif b"\r" in source.data or not cure.patch.isascii():
+                note("A terminal may not show this diff's bytes as they are: take it from --json.")
             if not os.path.samefile(workspace.root, files.working_folder()):
                 note(f"The diff's paths are relative to {workspace.root}.")
             yield cure

@@ -5,7 +5,7 @@ first run changes. 3.11 counts only how often a function is entered. Older and f
 interpreters tell nothing.
 """
 
-import contextlib
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -16,6 +16,11 @@ from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 
 _COUNTED = ("CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL", "TO_BOOL", "COMPARE_OP")
+_SURE = (
+    "RESUME", "NOP", "LOAD_FAST", "LOAD_CONST", "LOAD_SMALL", "LOAD_DEREF", "STORE_FAST",
+    "PUSH_NULL", "COPY_FREE", "MAKE_CELL", "RETURN_GENERATOR", "POP_TOP",
+)  # fmt: skip
+"""After these instructions, the next one is sure to run."""
 _NEVER_ENTERED = -8
 """3.11's `QUICKENING_INITIAL_WARMUP_VALUE`."""
 _MOST_OBJECTS = 300
@@ -34,29 +39,36 @@ class Usage:
         self._program, self._objects = program, program.objects
         self._layout = program.interpreter.layout
 
-    def of(self, file: str, path: tuple[str, ...], first_line: int, lines: range) -> Answer:
-        """Ask of some lines of the function that begins at `first_line`.
+    def of(self, file: str, path: tuple[str, ...], first_line: int, lines: range) -> list[Answer]:
+        """Ask of some lines of the function that begins at `first_line`, in each copy of its file.
 
         `path` has the names of the classes and functions that lead to it, and its own.
         """
         if not (self._layout.co_warmup or self._layout.fresh_counter):
-            return Answer()
-        with contextlib.suppress(Unreadable, bytecode.Opaque):
-            if file not in self._modules:
-                return Answer(False, False) if self._modules else Answer()
-            for code in self._codes_along(file, path):
-                if (code.first_line, code.name) == (first_line, path[-1]):
-                    return self._read_counters(code, lines)
-        return Answer()
+            return [Answer()]
+        try:
+            answers = []
+            for module in self._modules.get(file, ()):
+                codes = self._codes_along(module, file, path)
+                code = next(
+                    (c for c in codes if (c.first_line, c.name) == (first_line, path[-1])), None
+                )
+                answers.append(self._read_counters(code, lines) if code else Answer())
+        except (Unreadable, bytecode.Opaque):
+            return [Answer()]
+        return answers
 
     @cached_property
-    def _modules(self) -> dict[str, int]:
-        files = self._program.interpreter.module_files()
-        return {self._program.absolute(file): self._program.modules[n] for n, file in files.items()}
+    def _modules(self) -> dict[str, list[int]]:
+        """A script may be there twice, as `__main__` and under its own name."""
+        found = defaultdict(list)
+        for name, file in self._program.interpreter.module_files().items():
+            found[self._program.absolute(file)].append(self._program.modules[name])
+        return found
 
-    def _codes_along(self, file: str, path: tuple[str, ...]) -> Iterator[Code]:
+    def _codes_along(self, module: int, file: str, path: tuple[str, ...]) -> Iterator[Code]:
         """The code objects on the way to a function, however decorators have wrapped them."""
-        queue = [self._objects.attribute(self._modules[file], path[0])]
+        queue = [self._objects.attribute(module, path[0])]
         for address in filter(None, queue):  # The queue grows as it is walked.
             if self._objects.type_of(address).name == "code":
                 code = self._program.interpreter.code(address)
@@ -93,9 +105,9 @@ class Usage:
             if name in _COUNTED:
                 counter = memory.signed(start + layout.co_bytecode + offset + 2, 2)
                 ran[offset] = counter != layout.fresh_counter
-            elif "JUMP" in name or name.startswith(("RETURN_VALUE", "RETURN_CONST", "FOR_ITER")):
+            elif not name.startswith(_SURE):
                 first_branch = min(first_branch, offset)
-        # A function may return before it comes to any counter, and then looks never called.
+        # A function may return or raise before its first counter, and then looks never called.
         is_telling = any(ran.values()) or min(ran, default=first_branch) < first_branch
         own = [has_run for offset, has_run in ran.items() if code.line(offset) in lines]
         return Answer(any(ran.values()) if is_telling else None, _has_run(own))

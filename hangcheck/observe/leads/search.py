@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import itertools
+import os
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -16,6 +17,7 @@ from hangcheck.observe.inspection import Inspector
 from hangcheck.observe.leads import suppliers
 from hangcheck.observe.leads.code import Code
 from hangcheck.observe.leads.needs import Awaited, awaited_by_line, awaited_by_loops
+from hangcheck.observe.leads.position import header_nodes
 from hangcheck.observe.leads.suppliers import Found
 from hangcheck.observe.source.syntax import FUNCTIONS
 from hangcheck.scene.actors import is_outside_python, package
@@ -38,13 +40,23 @@ def add_leads(
     with contextlib.ExitStack() as opened:
         usages = [opened.enter_context(inspector.usage(p, files)) for p in pids[:_MOST_PROCESSES]]
         code = Code(files, _searched_files([frame for _, frame in frames], modules, files))
-        search = _Search(code, list(filter(None, usages)))
+        is_all = bool(modules) and not _has_changed(snapshot, frames, files)
+        search = _Search(code, list(filter(None, usages)) if is_all else [], is_all)
         for process, frame in {(f.file, f.line): (p, f) for p, f in frames}.values():
             search.add_needs(process, frame)
         search.add_callers()
     snapshot.leads = search.leads
-    snapshot.leads.is_complete = bool(modules) and not code.was_cut_short
     _name_distributions(snapshot, files)
+
+
+def _has_changed(snapshot: Snapshot, frames: list[tuple[Process, Frame]], files: Files) -> bool:
+    """Whether the user has edited a file since the program read it, so that lines no longer fit."""
+    for file in {files.find(files.absolute(frame.file)) for _, frame in frames if frame.user}:
+        with contextlib.suppress(OSError):
+            # A process's start is known only roughly, and a file may be written just before it.
+            if os.stat(file).st_mtime > snapshot.processes[0].started + 2:
+                return True
+    return False
 
 
 def _waiting(stack: list[Frame]) -> list[Frame]:
@@ -79,8 +91,8 @@ def _name_distributions(snapshot: Snapshot, files: Files) -> None:
 
 
 class _Search:
-    def __init__(self, code: Code, usages: list[Usage]) -> None:
-        self._code, self._usages = code, usages
+    def __init__(self, code: Code, usages: list[Usage], has_all_files: bool) -> None:
+        self._code, self._usages, self._has_all_files = code, usages, has_all_files
         self.leads = Leads()
         self._indexes: dict[ast.AST, int] = {}
         self._found: list[tuple[Found, int]] = []
@@ -102,6 +114,7 @@ class _Search:
             # A variable may be any object, but an attribute with another name is another one.
             found = [(f, match) for f, match in found if match != "any" or f.action.count(".") == 1]
         need = Need(frame.file, frame.line, text, list(awaited.methods), awaited.loop)
+        need.is_unnamed = self._has_all_files and not self._code.has_in_own_files(awaited.methods)
         for each, match in found[:_MOST_SUPPLIERS]:
             # A poor match is not followed as far as a good one.
             for index in self._add([each], depth=2 * (match == "any")):
@@ -134,7 +147,8 @@ class _Search:
         indexes = []
         for each in found:
             node = each.position.statement
-            if node not in self._indexes and len(self._found) < _MOST_STATEMENTS:
+            has_room = len(self._found) < _MOST_STATEMENTS and self._code.has_time
+            if node not in self._indexes and has_room:
                 self._indexes[node] = len(self._found)
                 self._found.append((each, depth))
                 self.leads.statements.append(self._statement(each))
@@ -145,7 +159,8 @@ class _Search:
         file, position, action, hands_on = found
         files, line, bypasses = self._code.files, position.lines.start, position.bypasses()
         module, source = files.bare_frame(file).module, files.source(file)
-        statement = Statement(file, line, position.function, module, action)
+        statement = Statement(file, line, position.function, module, action=action)
+        statement.span = (1, len(source.lines))
         statement.bypasses, statement.hands_on = bypasses, hands_on
         shown = [line]
         for bypass in bypasses[:1]:  # An exit is shown with the test above it.
@@ -155,12 +170,19 @@ class _Search:
         if isinstance(function := position.scope, FUNCTIONS):
             first = min(node.lineno for node in (function, *function.decorator_list))
             path, file = tuple(position.function.split(".")), files.absolute(file)
-            answers = [usage.of(file, path, first, position.lines) for usage in self._usages]
+            statement.span = (first, function.end_lineno or first)
+            lines = position.lines
+            answers = [
+                each for usage in self._usages for each in usage.of(file, path, first, lines)
+            ]
             statement.was_called = _in_any([answer.was_called for answer in answers])
-            statement.has_run = _in_any([answer.has_run for answer in answers])
+            # A lambda's or a generator's code is not run by the statement that makes it.
+            nodes = header_nodes(position.statement)
+            if not any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in nodes):
+                statement.has_run = _in_any([answer.has_run for answer in answers])
         return statement
 
 
 def _in_any(answers: list[bool | None]) -> bool | None:
-    """Whether something happened in any process; None if one of them cannot tell."""
+    """Whether something happened in any copy of a module; None if one of them cannot tell."""
     return True if any(answers) else None if None in answers or not answers else False

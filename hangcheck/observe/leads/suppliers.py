@@ -1,6 +1,7 @@
 """The statements that would meet a need, and those that would lead to them."""
 
 import ast
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ _CHANGES = {
     "append", "appendleft", "add", "extend", "insert", "update", "pop", "popleft", "popitem",
     "remove", "discard", "clear",
 }  # fmt: skip
+_MOST_IN_STATEMENT = 4
 _COMMON = ("get", "send", "cancel")
 """Dicts, sockets and timers have these methods too, so they count only on the awaited name."""
 
@@ -35,7 +37,7 @@ def suppliers(code: Code, awaited: Awaited, aliases: set[str]) -> Iterator[tuple
     related = names | related_names(awaited.position, awaited.node)
     for method in awaited.methods:
         for file, position in code.statements_with(method, before="."):
-            for owner in _owners(position, method):
+            for owner in itertools.islice(_owners(position, method), _MOST_IN_STATEMENT):
                 found = Found(file, position, f"{ast.unparse(owner)}.{method}()")
                 own = related_names(position, owner)
                 if _is_visible_in(awaited.position, position, owner):

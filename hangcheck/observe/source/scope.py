@@ -145,6 +145,6 @@ def study(root: ast.AST, scope: Scope) -> Scope:
         loop.paced |= any(o.paced and o.line < loop.line and last <= end for end, o in scope.loops)
     if isinstance(root, FUNCTIONS):
         shared = (n.names for n in ast.walk(root) if isinstance(n, ast.Nonlocal))
-        scope.private = bound(root).difference(*shared)
+        scope.private = set(bound(root)).difference(*shared)
     scope.takings = _takings(root, scope)
     return scope

@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 from collections.abc import Iterator
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -38,13 +39,14 @@ def called(node: ast.AST) -> str:
     return str(vars(node).get("callee", ""))
 
 
-def bound(root: ast.AST) -> set[str]:
+@functools.lru_cache(maxsize=64)
+def bound(root: ast.AST) -> frozenset[str]:
     """The variables that are a function's own."""
     nodes = list(own_nodes(root))
     names = {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)}
     names |= {n.arg for n in nodes if isinstance(n, ast.arg)}
     outer = (n.names for n in nodes if isinstance(n, ast.Global | ast.Nonlocal))
-    return names.difference(*outer)
+    return frozenset(names.difference(*outer))
 
 
 class Plain(ast.NodeTransformer):
