@@ -11,7 +11,6 @@ from hangcheck.causes.finding import Finding
 from hangcheck.causes.suspects import stacks, supply
 from hangcheck.causes.suspects.clue import Clue
 from hangcheck.graph.sets import StuckSet
-from hangcheck.model.diagnosis import Suspect
 
 _MOST_SUSPECTS = 3
 _LIGHTEST_SHARE = 0.25
