@@ -51,6 +51,7 @@ ANYWHERE: list[Pattern] = [
 
 AT_END: list[Pattern] = [
     dead_worker.find,
+    busy_loop.find_circling,
     exit_blocked.find,
     abandoned_lock.find_at_end,
     pool_starvation.find_at_end,
@@ -97,7 +98,7 @@ def at_work(stuck: StuckSet, workers: list[Actor]) -> Finding:
     """Something runs on the main thread's behalf, which need not be getting anywhere."""
     patterns: list[Pattern] = [
         callback_deadlock.find_behind_spinner,
-        busy_loop.find_spinning,
+        busy_loop.find_inside_library,
         dead_worker.find_crash_loop,
     ]
     finding = _first(stuck, [gil_held.find], list(stuck.awaited)) or _first(

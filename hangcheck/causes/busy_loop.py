@@ -3,17 +3,20 @@
     while not job.done:
         time.sleep(0.1)
 
-The witness is an actor that was seen to go round a loop, with nothing changed.
+The witness is an actor that was seen to go round a loop, with nothing new in its state.
+`observe/circles.py` says what counts as new.
 """
 
-from hangcheck.causes.finding import Finding, waits
-from hangcheck.graph.progress import computes
+from collections.abc import Iterator
+
+from hangcheck.causes.finding import Finding, listed, waits
+from hangcheck.graph.progress import computes, outlives_cancellation
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.lines import source_of
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.names import capital
-from hangcheck.model.snapshot import Frame, Loop
+from hangcheck.model.snapshot import Loop
 from hangcheck.scene.actors import FEWEST_ROUNDS, Actor
 from hangcheck.scene.waits import LoopTest
 
@@ -28,59 +31,73 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
             summary = f"{waits(actor)}{actor.where}, for something that has not come."
             return Finding("busy-loop", summary, [actor], evidence=evidence)
         is_polling = actor.wait.kind in ("sleep", "running") and _has_gone_round(stuck, actor)
-        if frame and frame.loop and is_polling:
-            finding = _describe(actor, frame, frame.loop, "polls in")
-            finding.is_idle = frame.loop.endless and stuck.graph.has_listener
-            return finding
+        if frame and is_polling:
+            return _describe(stuck, [actor])
     return None
+
+
+def find_circling(stuck: StuckSet, _: list[Actor]) -> Finding | None:
+    """A look finds such an actor at any point of its round, so its wait there says nothing."""
+    for waiter in stuck.awaited:
+        if task := outlives_cancellation(waiter, stuck.scene):
+            summary = (
+                f"{capital(waiter.title)} has cancelled {task.title}, and awaits its end"
+                f"{waiter.where}. But its loop catches the cancellation, and goes on."
+            )
+            fix = f"Let CancelledError pass in the loop{task.where}: catch only Exception."
+            return Finding("busy-loop", summary, [task, waiter], fix)
+    # A ticker circles by design, and matters only if the main thread needs it to end.
+    others = (a for a in stuck.others if a.user_frame and stuck.graph.roles[a] != "ticker")
+    needed = (a for a in stuck.chain if a.is_main or not stuck.graph.ticks(a))
+    circling = [actor for actor in needed if actor.circles and not actor.wait.is_idle]
+    circling += [actor for actor in others if actor.circles and _is_active(actor)]
+    return _describe(stuck, circling) if any(map(_is_active, circling)) else None
+
+
+def _is_active(actor: Actor) -> bool:
+    """A poller that only sleeps between its tries may be waiting for a hang of another kind."""
+    return actor.has_moved or actor.is_busy or bool(actor.activity and actor.activity.failure)
 
 
 def _has_gone_round(stuck: StuckSet, actor: Actor) -> bool:
     threads = stuck.scene.peers(actor) if actor.task else [actor]  # A task wakes with its thread.
     wakeups = (each.activity.wakeups for each in threads if each.activity and each.thread)
-    return bool(actor.activity) and not actor.has_moved and max(wakeups, default=0) >= FEWEST_ROUNDS
+    is_still = actor.circles or (bool(actor.activity) and not actor.has_moved)
+    return is_still and (actor.circles or max(wakeups, default=0) >= FEWEST_ROUNDS)
 
 
-def _describe(actor: Actor, frame: Frame, loop: Loop, how: str) -> Finding:
-    place = paths.at(frame.file, loop.line)
-    return Finding(
-        "busy-loop",
-        f"{capital(actor.title)} {how} the loop at {place}, and nothing changes.",
-        [actor],
-        evidence=["It went round the loop again and again, and its variables stayed as they were."],
-    )
-
-
-def find_spinning(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
-    """All that runs is a loop that changes nothing, in Python or inside a library."""
-    spinners = [_spinning_frame(stuck, worker) for worker in workers]
-    if not all(spinners) or not spinners[0]:
-        return _inside_library(stuck, workers)
-    actor, frame, loop = spinners[0]
-    finding = _describe(actor, frame, loop, "spins at full speed in")
-    body = source_of(stuck.scene, frame.file, loop.line, loop.line + 3)
-    if frame.user and ("recv" in body or ".read" in body):
-        finding.fix = (
-            f"Leave the loop at {paths.at(frame.file, loop.line)} when a read returns nothing: "
-            "that is the end of the stream."
-        )
+def _describe(stuck: StuckSet, actors: list[Actor]) -> Finding:
+    actor, *others = actors
+    loops = [(frame, frame.loop) for frame in actor.frames if frame.loop]
+    frame, loop = min(loops, key=lambda each: not each[0].user, default=(None, None))
+    where = f"the loop at {paths.at(frame.file, loop.line)}" if frame and loop else "a loop"
+    if others:
+        who = listed(each.title for each in actors)
+        summary = f"{capital(who)} keep each other busy{actor.where}, and get nowhere."
+    else:
+        how = "spins at full speed in" if actor.is_busy else "goes round"
+        summary = f"{capital(actor.title)} {how} {where}, and gets nowhere."
+    finding = Finding("busy-loop", summary, actors, evidence=list(_evidence(actor, loop)))
+    if frame and loop and frame.user:
+        finding.is_idle = loop.endless and stuck.graph.has_listener and not actor.is_busy
+        body = source_of(stuck.scene, frame.file, loop.line, loop.line + 3)
+        if actor.is_busy and ("recv" in body or ".read" in body):
+            finding.fix = f"Leave {where} when a read returns nothing: that is the stream's end."
     return finding
 
 
-def _spinning_frame(stuck: StuckSet, worker: Actor) -> tuple[Actor, Frame, Loop] | None:
-    if not worker.activity or not worker.activity.looping:
-        return None
-    # An event loop that spins does so for a task that yields and is ready again at once.
-    ready = [
-        a for a in stuck.awaited if a.task and not a.task.awaits and a.process is worker.process
-    ]
-    loops = [(a, frame, frame.loop) for a in (worker, *ready) for frame in a.frames if frame.loop]
-    if any(loop.clocked for _, _, loop in loops):
-        return None
-    return min(loops, key=lambda each: not each[1].user, default=None)
+def _evidence(actor: Actor, loop: Loop | None) -> Iterator[str]:
+    activity = actor.activity
+    if loop and loop.test:
+        values = listed(f"`{name}` is {value}" for name, value in loop.values.items())
+        yield f"Its way out depends on `{loop.test}`{f', and {values}' if values else ''}."
+    if activity and activity.failure:
+        times = f", seen {activity.failures} times" * (activity.failures > 1)
+        yield f"It keeps meeting {activity.failure}{times} in {activity.circles:.0f} s."
+    yield "Nothing new was seen in its variables or its data, tallies and clock readings aside."
 
 
-def _inside_library(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
+def find_inside_library(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
     """A library computes for one call that lasts, and the program has given it an open loop."""
     loops = stuck.scene.libraries.with_trait("native loop")
     site = next((site for site in stuck.snapshot.sites if site.method in loops), None)

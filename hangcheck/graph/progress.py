@@ -15,10 +15,12 @@ from hangcheck.graph.graph import Graph
 from hangcheck.graph.sets import is_vague
 from hangcheck.graph.walks import all_edges, follow, sure_edges
 from hangcheck.scene.actors import Actor
-from hangcheck.scene.usage import sites_on
+from hangcheck.scene.index import Scene
+from hangcheck.scene.usage import sites_in, sites_on
 from hangcheck.scene.waits import OPEN
 
 _MOST_WAITERS = 20
+_ASKS = ("reply", "read", "write", "child", "outside")
 _ENDED_FROM_OUTSIDE = ("sleep", "signal", "outside")
 
 
@@ -46,7 +48,33 @@ def moves(actor: Actor) -> bool:
 
 
 def advances(actor: Actor) -> bool:
-    return (computes(actor) or moves(actor)) and "supervisor" not in actor.marks
+    """Motion is progress unless it goes in circles, or only keeps a pool's house."""
+    is_vain = actor.circles or "supervisor" in actor.marks or _carries_circles(actor)
+    return (computes(actor) or moves(actor)) and not is_vain
+
+
+def _carries_circles(actor: Actor) -> bool:
+    """An event loop's thread is only as useful as the tasks that keep it going."""
+    tasks = [task for task in actor.tasks if task.has_moved] if actor.wait.kind == "loop" else []
+    return bool(tasks) and not actor.is_busy and all(task.circles for task in tasks)
+
+
+def outlives_cancellation(waiter: Actor, scene: Scene) -> Actor | None:
+    """The task that a waiter has cancelled and now awaits, if that has gone on with its loop."""
+    frame = waiter.user_frame
+    if frame is None or waiter.wait.kind != "join" or not waiter.task:
+        return None
+    cancels = (s for s in sites_in(scene, frame) if s.method == "cancel" and s.line < frame.line)
+    if not any(cancels):
+        return None
+    tasks = (task for task in waiter.wait.blocked_by if task.loop_frame and task.loop_frame.loop)
+    return next((t for t in tasks if any(f.loop and f.loop.swallows for f in t.user_frames)), None)
+
+
+def _starts_processes(actor: Actor) -> bool:
+    """Whether a poller's own loop starts commands, whose orphans are then its own motion."""
+    frame = actor.loop_frame
+    return bool(actor.circles and frame and frame.loop and frame.loop.starts_processes)
 
 
 class Progress:
@@ -113,6 +141,7 @@ class Progress:
     def is_too_new_to_judge(self) -> bool:
         """Whether an awaited actor, or a server's handler, has been seen only once."""
         judged = self._graph.actors if self._main_listens else self._near_main
+        judged = [] if all(main.circles for main in self._graph.mains) else list(judged)
         return self._has_unseen_workers or any(actor.activity is None for actor in judged)
 
     @cached_property
@@ -154,6 +183,10 @@ class Progress:
     def _wakers(self, actor: Actor) -> list[Actor]:
         """The actors whose progress counts as this one's."""
         graph, wait = self._graph, actor.wait
+        if outlives_cancellation(actor, graph.scene):
+            return []  # However well that task works, it is meant to end.
+        if actor.circles and wait.kind in _ASKS:
+            return self._older_workers(actor)
         is_parked = actor in self._near_main and not wait.blocked_by and graph.is_parked(actor)
         if actor in self._unreached and not is_parked and not wait.blocked_by:
             return []
@@ -175,6 +208,11 @@ class Progress:
             found += [other for other in self._working if other.process is not actor.process]
         return found
 
+    def _older_workers(self, actor: Actor) -> list[Actor]:
+        """Whoever only answers a poll, or is started for one try, is part of the circle."""
+        since = self._graph.snapshot.time - (actor.activity.circles if actor.activity else 0)
+        return [other for other in self._working if other.process.started < since]
+
     def _working_for(self, actor: Actor) -> list[Actor]:
         """The working actors that could matter to a vague wait. For a pipe, that is its far end."""
         wait, end = actor.wait, actor.wait.descriptor
@@ -193,7 +231,7 @@ class Progress:
     def _may_await_unseen(self, actor: Actor) -> bool:
         wait, process = actor.wait, actor.process
         is_outward = wait.resource.is_shared or wait.descriptor or wait.kind in _ENDED_FROM_OUTSIDE
-        if self._graph.snapshot.orphans_ended and is_outward:
+        if self._graph.snapshot.orphans_ended and is_outward and not _starts_processes(actor):
             return True
         newcomers = process.newcomers
         return process.ran_unseen or (

@@ -1,16 +1,25 @@
 """sqlite3: its busy handler sleeps and tries again, for as long as the connection's timeout."""
 
+import sys
+import zlib
+
 from hangcheck.model.diagnosis import Kind
 from hangcheck.model.snapshot import Obj
 from hangcheck.scene import databases
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library
-from hangcheck.scene.shapes import Shape
+from hangcheck.scene.shapes import Heap, Shape
 from hangcheck.scene.waits import Resource, Wait, outside_wait
 
 _CONNECTION = "sqlite3.Connection"
 _METHODS = ("execute", "executemany", "executescript", "commit", "backup")
+
+
+def _read_changes(heap: Heap, connection: int, obj: Obj) -> None:
+    """The struct begins with SQLite's own, whose counts of changed rows lie within these bytes."""
+    database = int.from_bytes(heap.native_part(connection)[:8], sys.byteorder)
+    obj.values["changes"] = zlib.crc32(heap.read(database + 112, 24)) if database else 0
 
 
 def _is_connection(obj: Obj) -> bool:
@@ -45,7 +54,10 @@ class Sqlite(Library):
     modules = ("sqlite3",)
     native = "/_sqlite3|/libsqlite3"
     traits = {"polls": [f"sqlite3.{method}" for method in _METHODS]}
-    shapes = {_CONNECTION: Shape(plain=True), "sqlite3.Cursor": Shape("connection", plain=True)}
+    shapes = {
+        _CONNECTION: Shape(plain=True, read=_read_changes),
+        "sqlite3.Cursor": Shape("connection", plain=True),
+    }
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         if not _is_in_busy_handler(actor):

@@ -66,6 +66,13 @@ class Loop:
     """The global and closure variables that its ways out read."""
     subjects: list[int] = field(default_factory=list)
     """The strings and numbers that they read, which may name a file or a descriptor."""
+    test: str = ""
+    """The source of its first way out that does not depend on the clock."""
+    values: dict[str, str] = field(default_factory=dict)
+    """What the expressions in that test hold."""
+    starts_processes: bool = False
+    swallows: bool = False
+    """At the frame's line, a cancellation is caught and the loop goes on."""
 
 
 @dataclass(slots=True)
@@ -147,8 +154,12 @@ class Activity:
     """Seconds between the last two times that it was seen to move, if it goes round a loop."""
     wakeups: int = 0
     """How often it has gone back to waiting since then."""
-    looping: bool = False
-    """The thread was seen to repeat the same instructions, and all its data could be compared."""
+    circles: float = 0.0
+    """For how long the actor has gone round a loop with nothing new in its state, if it has."""
+    failure: str = ""
+    """The type of the exception that it kept meeting meanwhile."""
+    failures: int = 0
+    """How many of those were seen, which is fewer than there were."""
     pinned: bool = False
     """The thread stayed on one bytecode instruction: a single native call."""
     load: float = 0.0

@@ -11,7 +11,6 @@ from hangcheck.monitor.clocks import ThreadClocks
 from hangcheck.monitor.evidence import NATIVE_SECONDS, Evidence, main_thread
 from hangcheck.observe.asking import Asker, is_partial, resumes, until
 from hangcheck.observe.collect import Collector, stops_unnoticed
-from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.observer import Observer
 
 _NATIVE_RETRY_SECONDS, _NATIVE_PAUSE = 16.0, 30.0
@@ -37,7 +36,7 @@ class Examiner:
         self._collector = Collector(observer)
         self._asker = Asker(observer.tree, observer.journal) if observer.journal else None
         self.evidence = Evidence(observer, self._collector, self._asker)
-        self._main: Reading | None = None
+        self._main_worked = False
         self._idle_places: set[Hashable] = set()
         """Places at which idle workers, tickers and listeners have been seen to wait."""
         self._places: dict[tuple[int, int, int], Hashable] = {}
@@ -46,7 +45,7 @@ class Examiner:
     def check_progress(self) -> Verdict:
         gc.collect()  # Old wait graphs are cycles, and would keep their snapshots alive.
         verdict = Verdict(self.observer.take_quick_snapshot())
-        self._main = self._sample_main() if verdict.main_works else None
+        self._main_worked = verdict.main_works
         if len(self._idle_places) > _MOST_IDLE_PLACES:
             self._idle_places.clear()
         self._idle_places.update(self.observer.tracker.position(*each) for each in verdict.idlers)
@@ -65,16 +64,18 @@ class Examiner:
         idle = self._idle_places
         return {key for key, at in self._places.items() if at is not None and at not in idle}
 
-    def _sample_main(self) -> Reading | None:
-        root = self.observer.tree.root
-        return self.observer.inspector.sample(root, [root], self.observer.files).get(root)
-
     def main_still_works(self) -> bool:
-        """Return True if a working main thread has changed its variables. This is very cheap."""
-        before, self._main = self._main, self._main and self._sample_main()
-        if before is None or self._main is None:
-            return False
-        return any(before.values.get(key, new) != new for key, new in self._main.values.items())
+        """Return True if a working main thread has come to a new state. This is very cheap."""
+        observer, root = self.observer, self.observer.tree.root
+        found = (
+            observer.inspector.sample(root, [root], observer.files, False)
+            if self._main_worked
+            else {}
+        )
+        self._main_worked = root in found and observer.tracker.shows_new_state(
+            root, root, found[root]
+        )
+        return self._main_worked
 
     def take_snapshot(self) -> Verdict:
         return Verdict(self.observer.take_snapshot())

@@ -142,7 +142,7 @@ class Schedule:
             return "check_all_actors"
         if now >= self._next_check:
             self._next_check = now + self._shortest_check_pause
-            if self._may_spin or not self._main.computes(now):
+            if self.stall or self._may_spin or not self._main.computes(now):
                 return "check_progress"
             self.note_progress(now)
         if now < self._next_sample:

@@ -1,4 +1,8 @@
-"""What each thread and task has been doing, from one look to the next."""
+"""What each thread and task has been doing, from one look to the next.
+
+Any change is motion, and sets `Activity.moved`. Whether that motion gets anywhere is a second
+question, which `circles.py` answers.
+"""
 
 import itertools
 import sys
@@ -8,11 +12,13 @@ from dataclasses import dataclass, field
 
 from hangcheck.libraries import known
 from hangcheck.model.snapshot import Activity, Process, Thread
-from hangcheck.observe.cpython.frames import Reading
+from hangcheck.observe.circles import BUSY, Course
+from hangcheck.observe.closer import Closer
+from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.inspection import Counters, View
 
 _FEWEST_SAMPLES = 8
-_MOST_PLACES = 16
+_MOST_PLACES, _MOST_CLOSE = 16, 12
 _TRICKLE = 4096
 """Bytes a second: more than a spinner prints, or a poller reads."""
 
@@ -22,6 +28,7 @@ class _Record:
     time: float
     since: float
     """When it was last seen to move."""
+    course: Course
     counters: Counters = field(default_factory=Counters)
     turns: int = 0
     """The thread's turns on a CPU at `since`."""
@@ -35,10 +42,11 @@ class _Record:
     places: tuple[Hashable, ...] = ()
     """Where its last moves have taken it."""
     name: str = ""
+    clients: frozenset[bytes] | None = None
 
 
 def _differs(old: Reading, new: Reading) -> bool:
-    return old.position != new.position or old.values != new.values
+    return old.position != new.position or old.all_values != new.all_values
 
 
 def _settled(samples: list[Reading]) -> bool:
@@ -46,7 +54,7 @@ def _settled(samples: list[Reading]) -> bool:
     half = len(samples) // 2
     seen: tuple[dict[Hashable, list[Hashable]], ...] = ({}, {})
     for index, sample in enumerate(samples):
-        for name, value in (*sample.values.items(), ("position", sample.position)):
+        for name, value in (*sample.all_values.items(), ("position", sample.position)):
             seen[index >= half].setdefault(name, []).append(value)
     return all(
         not set(values).isdisjoint(seen[1][name]) and len({*values, *seen[1][name]}) <= half
@@ -59,6 +67,13 @@ def _settled(samples: list[Reading]) -> bool:
 def _woke_for_a_reason(thread: Thread) -> bool:
     """An untimed wait ends only because data, a lock or a child's end has come."""
     return bool(thread.syscall and not thread.syscall.timed)
+
+
+def _woke_from_outside(thread: Thread) -> bool:
+    """Whoever wakes a thread through a lock of their own process must show progress themselves."""
+    call = thread.syscall
+    is_for_data = call is not None and call.call not in ("futex", "sleep") and not call.timed
+    return is_for_data or bool(call and call.shared and not call.timed)
 
 
 def _woke_early(process: Process, thread: Thread, turns: int, seconds: float) -> bool:
@@ -124,7 +139,8 @@ def _schedules_unseen(process: Process, thread: Thread, reading: Reading | None)
 
 
 class Tracker:
-    def __init__(self) -> None:
+    def __init__(self, closer: Closer) -> None:
+        self._closer, self._close_left = closer, 0
         self._records: dict[tuple[int, int], _Record] = {}
 
     def position(self, pid: int, tid: int) -> Hashable:
@@ -132,11 +148,16 @@ class Tracker:
         record = self._records.get((pid, tid))
         return record.reading.position if record and record.reading else None
 
+    def shows_new_state(self, pid: int, tid: int, reading: Reading) -> bool:
+        """Whether a reading between two looks has a thread's variables as they never were."""
+        record = self._records.get((pid, tid))
+        return record is not None and record.course.note_variables(reading, time.monotonic())
+
     def update(
         self, views: list[View], now: float, bursts: dict[tuple[int, int], list[Reading]]
     ) -> None:
         """Give each thread and task its Activity. One that is new since the last look has none."""
-        old, self._records = self._records, {}
+        old, self._records, self._close_left = self._records, {}, _MOST_CLOSE
         for view in views:
             pid = view.process.pid
             for thread in view.process.threads:
@@ -147,11 +168,15 @@ class Tracker:
                 key = (pid, task.key)
                 name = "" if task.runtime else task.name  # A new one may have an old one's address.
                 record = last if (last := old.get(key)) and last.name == name else None
-                record = self._records[key] = record or _Record(now, now, name=name)
+                record = self._records[key] = record or _Record(
+                    now, now, Course.beginning(now), name=name
+                )
                 reading = view.readings.get(task.key)
                 if record.reading and reading:
                     moved = _differs(record.reading, reading)
                     task.activity = Activity(round(now - record.time, 3), moved=moved)
+                    if any(frame.loop and frame.user for frame in task.frames):
+                        self._follow_course(key, task.activity, record, [reading], int(moved), now)
                     self._close(task.activity, record, reading, 0, now)
                 record.reading = reading
 
@@ -168,6 +193,7 @@ class Tracker:
             return _Record(
                 now,
                 now,
+                Course.beginning(now),
                 counters,
                 counters.turns,
                 reading,
@@ -177,36 +203,79 @@ class Tracker:
             )
         activity = thread.activity = self._thread(thread, record, counters, reading, resting, now)
         self._judge_burst(thread, burst)
-        is_flood = traffic - record.traffic > _TRICKLE * (1 + activity.seconds)
-        process, received = view.process, _received(view.process, thread)
-        before, record.backlog = record.backlog, _backlog(process, thread)
-        polls = bool(reading and reading.polls) or _polls_natively(thread)
-        if (
-            activity.ran
-            and not polls
-            and (
-                process.opaque
-                or (is_flood and not activity.looping)
-                or received > record.received > 0
-                or 0 < record.backlog < before
-                or (traffic > record.traffic and _works_out_of_sight(process, thread, reading))
-                or _schedules_unseen(process, thread, reading)
-            )
-        ):
+        process, key = view.process, (view.process.pid, thread.tid)
+        if self._takes_in_data(process, thread, record, reading, traffic, counters, now):
             activity.moved = True
-        record.received = received or record.received
-        turns = counters.turns - record.turns
-        if (
-            activity.ran
-            and not polls
-            and _woke_early(view.process, thread, turns, now - record.since)
-        ):
-            activity.moved = True
+            record.course.note_data(now)
+        is_same_call = (
+            reading and record.reading and reading.own_position == record.reading.own_position
+        )
+        if activity.ran and is_same_call and _woke_from_outside(thread):
+            record.course.note_data(now)
+        if reading and any(frame.user for frame in thread.frames):
+            turns = counters.turns - record.counters.turns
+            self._follow_course(key, activity, record, [*burst, reading], turns, now)
         self._close(activity, record, reading, counters.turns, now)
         if reading and (resting or not record.resting or activity.moved):
             record.reading, record.resting = reading, resting
         record.counters, record.traffic = counters, traffic
         return record
+
+    def _takes_in_data(
+        self,
+        process: Process,
+        thread: Thread,
+        record: _Record,
+        reading: Reading | None,
+        traffic: int,
+        counters: Counters,
+        now: float,
+    ) -> bool:
+        """Whether the thread has consumed or moved data, or may have where that cannot be seen."""
+        received, backlog = _received(process, thread), _backlog(process, thread)
+        has_received = received > record.received > 0
+        is_draining = 0 < backlog < record.backlog
+        record.received, record.backlog = received or record.received, backlog
+        polls = bool(reading and reading.polls) or _polls_natively(thread)
+        if polls or not (thread.activity and thread.activity.ran):
+            return False
+        moved_bytes = traffic - record.traffic
+        return (
+            process.opaque
+            or has_received
+            or is_draining
+            or moved_bytes > _TRICKLE * (1 + now - record.time)
+            or (moved_bytes > 0 and _works_out_of_sight(process, thread, reading))
+            or _schedules_unseen(process, thread, reading)
+            or _woke_early(process, thread, counters.turns - record.turns, now - record.since)
+            or self._has_new_clients(process, thread, record)
+        )
+
+    def _has_new_clients(self, process: Process, thread: Thread, record: _Record) -> bool:
+        if not (thread.syscall and thread.syscall.timed):
+            return False
+        before, record.clients = record.clients, self._closer.clients(process, thread)
+        return before is not None and not record.clients <= before
+
+    def _follow_course(
+        self,
+        key: tuple[int, int],
+        activity: Activity,
+        record: _Record,
+        readings: list[Reading],
+        wakeups: int,
+        now: float,
+    ) -> None:
+        course, is_busy = record.course, activity.cpu >= BUSY
+        for reading in readings if activity.ran else ():
+            course.add(reading, {}, is_busy, now)
+        if activity.ran and course.is_stale and self._close_left:
+            self._close_left -= 1
+            close = self._closer.read(*key, is_busy)
+            for reading in close.readings:
+                has_stored = course.add(reading, close.files, is_busy, now)
+                activity.moved |= has_stored and not reading.polls
+        course.judge(activity, wakeups, now)
 
     def _thread(
         self,
@@ -234,10 +303,8 @@ class Tracker:
         elif resting == record.resting:
             activity.moved = _differs(record.reading, reading) or _woke_for_a_reason(thread)
         else:
-            before = record.reading.values
-            activity.moved = resting or any(
-                before.get(name, value) != value for name, value in reading.values.items()
-            )
+            before, values = record.reading.all_values, reading.all_values.items()
+            activity.moved = resting or any(before.get(key, new) != new for key, new in values)
         return activity
 
     def _judge_burst(self, thread: Thread, samples: list[Reading]) -> None:
@@ -251,7 +318,6 @@ class Tracker:
         elif not turns:
             activity.pinned = True
         elif turns >= len(set(places)) and not _woke_for_a_reason(thread):  # It came back.
-            activity.looping = sum(sample.opaque for sample in samples) <= len(samples) // 10
             activity.moved = False
 
     def _close(

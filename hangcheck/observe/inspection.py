@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hangcheck.model.snapshot import Process, Reach, System, Task, Thread
-from hangcheck.observe.cpython.frames import Reading
+from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.tree import Member
@@ -85,8 +85,8 @@ class Inspector(ABC):
         """All that it has at one moment; None if some came or went just then."""
         return None
 
-    def sample(self, pid: int, tids: list[int], files: Files) -> dict[int, Reading]:
-        """Quick readings of a few threads."""
+    def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
+        """Fresh readings of a few threads by their ids, or tasks by their keys."""
         return {}
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
@@ -100,6 +100,10 @@ class Inspector(ABC):
     def modules(self, pid: int) -> dict[str, str]:
         """The file of each module that it has imported."""
         return {}
+
+    def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
+        """The connections that a listener has now, or has had within about a minute."""
+        return frozenset()
 
     def usage(self, pid: int, files: Files) -> AbstractContextManager[Usage | None]:
         """Open the process for questions on which of its code has run."""

@@ -11,7 +11,8 @@ from hangcheck.model.secrets import in_command, secret_values
 from hangcheck.model.snapshot import Process, Snapshot, Task, Thread
 from hangcheck.observe import system
 from hangcheck.observe.activity import Tracker
-from hangcheck.observe.cpython.frames import Reading
+from hangcheck.observe.closer import Closer
+from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.files import Files
 from hangcheck.observe.history import History
 from hangcheck.observe.inspection import Counters, Depth, View
@@ -53,7 +54,7 @@ class Observer:
         self.origin: Literal["run", "attach"] = "run"
         self.must_finish = False
         self._with_locals = with_locals
-        self.tracker = Tracker()
+        self.tracker = Tracker(Closer(self.inspector, self.files))
         self._bracket: tuple[list[Member], dict[int, dict[int, Counters]]] = ([], {})
         self._last: dict[int, tuple[Member, int | None, View]] = {}
         self._final_clocks: dict[Member, int | None] = {}
@@ -86,7 +87,7 @@ class Observer:
         started = time.monotonic()
         for step in range(_BURST_SAMPLES if chosen else 0):
             for pid, tids in chosen.items():
-                for tid, reading in self.inspector.sample(pid, tids, self.files).items():
+                for tid, reading in self.inspector.sample(pid, tids, self.files, False).items():
                     bursts.setdefault((pid, tid), []).append(reading)
             elapsed = time.monotonic() - started
             if elapsed > 3 * _BURST_SECONDS:

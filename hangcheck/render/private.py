@@ -14,7 +14,7 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Place
 from hangcheck.model.leads import Leads
 from hangcheck.model.report import Report
-from hangcheck.model.snapshot import Death, Frame, PastEvent, Process, Snapshot
+from hangcheck.model.snapshot import Death, Frame, Loop, PastEvent, Process, Snapshot
 from hangcheck.render import markdown
 
 Shown = TypeVar("Shown", bound=Blame)
@@ -53,9 +53,17 @@ class _Trimmer:
             frame,
             source=self.text(frame.source),
             refs={name: key for name, key in frame.refs.items() if self.has_words(name)},
-            loop=loop and replace(loop, variables=list(filter(self.has_words, loop.variables))),
+            loop=loop and self._loop(loop),
             locals=self._locals(frame),
         )
+
+    def _loop(self, loop: Loop) -> Loop:
+        values = {
+            n: v for n, v in loop.values.items() if plain(v) in self._page and self.has_words(v)
+        }
+        variables = list(filter(self.has_words, loop.variables))
+        test = self.text(loop.test)
+        return replace(loop, variables=variables, test=test, values=values if test else {})
 
     def _locals(self, frame: Frame) -> dict[str, str]:
         return {n: v for n, v in frame.locals.items() if plain(f"{n} = {v}") in self._page}

@@ -127,6 +127,11 @@ class Actor:
         return self.activity is not None and self.activity.moved
 
     @property
+    def circles(self) -> bool:
+        """The actor goes round a loop with nothing new in its state, however much it moves."""
+        return self.activity is not None and self.activity.circles > 0
+
+    @property
     def polls(self) -> bool:
         """The actor has woken again and again, with little work and no progress."""
         wakeups = self.activity.wakeups if self.activity else 0

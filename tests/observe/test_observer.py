@@ -8,9 +8,9 @@ from support import PYTHON, READY, until
 
 from hangcheck.model.snapshot import Process, Task
 from hangcheck.observe.activity import Tracker
-from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.inspection import View
 from hangcheck.observe.linux import kernel
 from hangcheck.observe.observer import Observer

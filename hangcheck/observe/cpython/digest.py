@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import Hashable
 
-from hangcheck.observe.cpython import fields
+from hangcheck.observe.cpython import buffers, fields
 from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.cpython.objects import Type
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.shapes import Shapes
 
@@ -22,14 +23,17 @@ _SAMPLE = 8
 _LARGEST_ARRAY = 1 << 18
 
 
+def is_constant(kind: Type) -> bool:
+    """Whether no change in an object of this type is anyone's work."""
+    return not _CONSTANT.isdisjoint(kind.bases[:-1] or kind.bases)
+
+
 class Digester:
     def __init__(self, program: Program, shapes: Shapes) -> None:
         self._interpreter, self._objects = program.interpreter, program.objects
-        self._is_own, self._shapes = program.is_own, shapes
-        self.opaque = False
-        """Some object keeps its state where it cannot be compared, as an array does."""
+        self._shapes = shapes
         self.ignored: set[str] = set()
-        """Attributes that someone else changes, in objects that the frame merely shares."""
+        """The attributes and keys whose changes are mere motion."""
         self.instances = True
         """Look into instances. For one who has not been seen to run, others change those."""
 
@@ -73,8 +77,12 @@ class Digester:
                 objects.field(address, fields.BYTEARRAY_START), min(size, 256)
             )
         is_waited_on = self._shapes.is_resource(address) and _IN_MEMORY.isdisjoint(kind.bases)
-        if is_waited_on or not _CONSTANT.isdisjoint(kind.bases[:-1] or kind.bases):
+        if is_waited_on or is_constant(kind):
             return kind.name
+        if depth and self.ignored and "dict" in kind.bases:
+            pairs = objects.pairs(address, _SAMPLE)
+            kept = (value for key, value in pairs if objects.key(key) not in self.ignored)
+            return objects.length(address), *(self._digest(v, depth - 1, exact) for v in kept)
         if (items := objects.items(address, _SAMPLE if depth else 0)) is not None:
             return objects.length(address), *(self._digest(i, depth - 1, exact) for i in items)
         if not depth or (kind.python and not self.instances):
@@ -89,28 +97,19 @@ class Digester:
             inner = list(self._interpreter.variables(frame).values())
         elif kind.python:
             inner = [v for n, v in objects.attributes(address).items() if n not in self.ignored]
-            size, opaque = min(kind.native_size - objects.header, 128), self.opaque
+            size = min(kind.native_size - objects.header, 128)
             parts = tuple(self._digest(value, depth - 1, exact) for value in inner[:40])
-            if not self._is_own(kind):  # What a library's object brings in shows in a variable.
-                self.opaque = opaque
             # A subclass of BytesIO has its position in its native part.
             return objects.memory.read(address + objects.header, size), parts
         else:
-            self.opaque = True
             size = min(kind.size - objects.header, 128)
             return address, objects.memory.read(address + objects.header, size)
         return tuple(self._digest(value, depth - 1, exact) for value in inner[:40])
 
     def _array(self, address: int) -> bytes | None:
-        """The content of a small array: data, dimensions, shape and strides lead the struct."""
-        memory = self._objects.memory
-        data, rank, *pointers = memory.words(address + self._objects.header, 4)
-        rank &= 0xFFFFFFFF
-        if not 0 < rank <= 8:
-            return None
-        shape, strides = (memory.words(pointer, rank) for pointer in pointers)
-        size = max(length * stride for length, stride in zip(shape, strides, strict=True))
-        return memory.read(data, size) if size <= _LARGEST_ARRAY else None
+        """The content of a small array."""
+        span = buffers.array_span(self._objects, address)
+        return self._objects.memory.read(*span) if span and span[1] <= _LARGEST_ARRAY else None
 
 
 def describe(interpreter: Interpreter, address: int) -> str:

@@ -1,20 +1,18 @@
 """Turn raw frames into model frames: what each refers to, and which locks it holds."""
 
 import contextlib
-import itertools
-import operator
 import re
 import sys
 import textwrap
-from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from hangcheck.model import paths
+from hangcheck.model.secrets import is_secret_name
 from hangcheck.model.snapshot import Frame, Hold, Loop, Thread
 from hangcheck.observe.cpython.catches import Catches
 from hangcheck.observe.cpython.claims import Call, Claims, is_standard
 from hangcheck.observe.cpython.code import Code
-from hangcheck.observe.cpython.digest import Digester, describe
+from hangcheck.observe.cpython.digest import describe
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import BUILTIN, Program
@@ -29,24 +27,7 @@ _PYTHON_CALLS = ("function", "method", "type", "abc.ABCMeta", "staticmethod", "c
 _NATIVE_METHODS = ("method_descriptor", "cython_function_or_method", "instancemethod")
 _COLLECTIONS = ("list", "set", "tuple", "dict")
 _DIGESTED_FRAMES = 12
-
-
-@dataclass(slots=True)
-class Reading:
-    """Where a thread or task is and what its variables hold, for comparing two looks."""
-
-    position: Hashable = ()
-    instruction: Hashable = ()
-    values: dict[Hashable, int] = field(default_factory=dict)
-    opaque: bool = False
-    is_whole: bool = False
-    """All the work of the thread's loop is in tasks, which have readings of their own."""
-    polls: bool = False
-    """The frame is inside a library's function that waits by trying again."""
-
-
-def position(raws: list[RawFrame]) -> int:
-    return hash(tuple((raw.code.address, raw.line) for raw in raws))
+_SHOWN = ("int", "bool", "float", "str", "bytes", "NoneType", "list", "dict", "set")
 
 
 def _without_probe(raws: list[RawFrame]) -> list[RawFrame]:
@@ -97,9 +78,9 @@ class Frames:
         """Once all stacks are read: find who holds and who wants locks of undescribed classes."""
 
         def values_in(raw: RawFrame, scope: Scope) -> dict[str, int]:
-            return self._named(raw, self._interpreter.variables(raw), scope)
+            return self.named(raw, self._interpreter.variables(raw), scope)
 
-        Claims(self._program, self._shapes, self._scope, values_in).fill(self._stacks)
+        Claims(self._program, self._shapes, self.scope, values_in).fill(self._stacks)
 
     def note_library_holds(self, threads: list[Thread]) -> None:
         """Look for a bare `acquire()` in each library that has a waiter for a lock with no holder.
@@ -111,9 +92,9 @@ class Frames:
         tops = (t.frames[0] for t in threads if t.frames and t.lock and t.lock not in held)
         packages = {top.module.partition(".")[0] for top in tops} - self._known.machinery - {""}
         for raw, frame in calls if packages else ():
-            if frame.module.partition(".")[0] in packages and (scope := self._scope(frame)):
+            if frame.module.partition(".")[0] in packages and (scope := self.scope(frame)):
                 with contextlib.suppress(Unreadable):
-                    named = self._named(raw, self._interpreter.variables(raw), scope)
+                    named = self.named(raw, self._interpreter.variables(raw), scope)
                     frame.holds = self._holds(raw, frame.line, scope, named, 0)
 
     def note_dispatchers(self) -> None:
@@ -128,7 +109,7 @@ class Frames:
             for frame in frames[own:]:
                 package = frame.module.partition(".")[0]
                 if package and package in called and not is_standard(package):
-                    scope = self._scope(frame)
+                    scope = self.scope(frame)
                     frame.dispatches = scope is not None and scope.repeats_at(frame.line)
 
     def note_catches(self, raws: list[RawFrame], frames: list[Frame], in_task: bool) -> None:
@@ -170,9 +151,9 @@ class Frames:
         return list(dict.fromkeys(found))
 
     def frame(self, raw: RawFrame, line: int, all_loops: bool = False) -> Frame:
-        place = self._place(raw.code, line)
+        place = self.place(raw.code, line)
         frame = Frame(place.file, line, place.function, place.module, place.user, place.source)
-        scope = self._scope(frame) if frame.user or all_loops else None
+        scope = self.scope(frame) if frame.user or all_loops else None
         frame.loop = scope.loop_at(line) if scope else None
         frame.handles = self.handlers.get(raw.code.address, "")
         with contextlib.suppress(Unreadable):
@@ -182,17 +163,17 @@ class Frames:
             if self._known.is_frame("runs SQL", frame):
                 text = variables.get("query") or variables.get("statement", 0)
                 frame.statement = _head(self._objects.key(text))
-            named = self._named(raw, variables, scope if frame.user else None)
+            named = self.named(raw, variables, scope if frame.user else None)
             for name, address in named.items():
                 self._refer(frame, name, address)
             for name, key in frame.refs.items() if frame.user else ():
                 self._note_keeper(key, name, named)
             frame.holds = self._holds(raw, line, scope, named, 0)
             if scope and frame.loop and frame.user:
-                frame.loop = self._polled(frame.loop, scope, named)
+                frame.loop = self._polled(frame.loop, line, scope, named)
         return frame
 
-    def _polled(self, loop: Loop, scope: Scope, named: dict[str, int]) -> Loop:
+    def _polled(self, loop: Loop, line: int, scope: Scope, named: dict[str, int]) -> Loop:
         """The loop, with what must change for it to end."""
         texts = scope.loop_reads.get(loop.line, [])
         values = {named[text] for text in texts if text in named}
@@ -201,13 +182,17 @@ class Frames:
         plain = (t for t in texts if t in named and self._objects.type_of(named[t]).name in LEAVES)
         variables = [text for text in plain if text.isidentifier() and text not in scope.private]
         subjects = [v for v in values if self._objects.type_of(v).name in ("str", "int")]
-        return replace(
-            loop, objects=sorted(objects), variables=sorted(variables), subjects=sorted(subjects)
-        )
+        loop = replace(loop, objects=sorted(objects), variables=sorted(variables))
+        loop.subjects, loop.values = sorted(subjects), {}
+        for text in (t for t in texts if t in named and t in loop.test and not is_secret_name(t)):
+            if self._objects.type_of(named[text]).name in _SHOWN:
+                loop.values[text] = describe(self._interpreter, named[text])
+        loop.swallows = any(line in lines for lines in scope.swallowing)
+        return loop
 
     def _calls(self, raw: RawFrame, frame: Frame) -> list[str]:
         """The native functions on the frame's line. A `?` stands for a receiver that is unknown."""
-        scope, found = self._scope(frame), []
+        scope, found = self.scope(frame), []
         scopes: tuple[dict[str, int], ...] = (
             self._interpreter.variables(raw),
             self._interpreter.globals(raw),
@@ -238,16 +223,16 @@ class Frames:
         lineage = map(objects.type_at, self._program.referents.lineage(kind.address))
         return next(base.name for base in lineage if not self._program.is_own(base))
 
-    def _scope(self, frame: Frame) -> Scope | None:
+    def scope(self, frame: Frame) -> Scope | None:
         return self._files.source(frame.file).scope(frame.line, frame.function)
 
     def names(self, frame: Frame) -> set[str]:
         """The attributes, globals and closure variables that its function names."""
-        scope = self._scope(frame)
+        scope = self.scope(frame)
         texts = (text for text in scope.expressions if text not in scope.private) if scope else ()
         return {text.rpartition(".")[2] for text in texts}
 
-    def _named(
+    def named(
         self, raw: RawFrame, variables: dict[str, int], scope: Scope | None
     ) -> dict[str, int]:
         """The frame's variables, and the values of the expressions in its source."""
@@ -355,8 +340,8 @@ class Frames:
         raw = self._interpreter.generator_frame(generator)
         if raw is None:
             return []
-        scope = self._scope(self._place(raw.code, raw.line))
-        named = self._named(raw, self._interpreter.variables(raw), scope)
+        scope = self.scope(self.place(raw.code, raw.line))
+        named = self.named(raw, self._interpreter.variables(raw), scope)
         return [
             Hold(h.lock, lent=h.lent) for h in self._holds(raw, raw.line, scope, named, depth + 1)
         ]
@@ -380,66 +365,8 @@ class Frames:
         locks = filter(None, map(self._lock_of, list(attributes.values())[:40]))
         return [Hold(lock, bare=True) for lock in locks]
 
-    def _library_part(self, raws: list[RawFrame]) -> list[tuple[str, str]]:
-        """Module and function of the frames inside the user's innermost one."""
-        modules = ((self._files.module(raw.code.file), raw.code.name) for raw in raws)
-        return list(itertools.takewhile(operator.itemgetter(0), modules))
-
-    def _retries(self, raw: RawFrame) -> bool:
-        """Whether the frame is in a loop that sleeps each time round, as a polled lock's does."""
-        scope = self._scope(self._place(raw.code, raw.line))
-        loop = scope and scope.loop_at(raw.line)
-        is_machinery = self._files.module(raw.code.file).partition(".")[0] in self._known.machinery
-        return bool(loop and loop.paced and not is_machinery)
-
-    def _place(self, code: Code, line: int) -> Frame:
+    def place(self, code: Code, line: int) -> Frame:
         """A bare frame that is not to be changed, since all threads at this place share it."""
         if (place := self._places.get(key := (code.address, line))) is None:
             place = self._places[key] = self._files.frame(code.file, line, code.name)
         return place
-
-    def reading(self, raws: list[RawFrame], is_task: bool = False) -> Reading:
-        digester, places = Digester(self._program, self._shapes), self._library_part(raws)
-        if is_task:  # No clock tells whether a task has run, but one that sleeps surely will.
-            digester.instances = any(self._known.has_trait("pauses", *place) for place in places)
-        pollers = (
-            index + 1
-            for index, (module, name) in enumerate(places)
-            if self._known.has_trait("polls", module, name)
-            or (name == "acquire" and self._retries(raws[index]))
-        )
-        skipped = max(pollers, default=0)
-        raws = raws[skipped:]
-        reading = Reading(
-            position(raws),
-            (len(raws), raws[0].code.address, raws[0].offset) if raws else (),
-            polls=bool(skipped),
-        )
-        budget, looped = _DIGESTED_FRAMES, False
-        for index, raw in enumerate(raws[:100]):
-            frame = self._place(raw.code, raw.line)
-            own = frame.user or not frame.module
-            is_stream = self._known.is_frame("shows progress", frame)
-            if not budget or (self._known.is_frame("varies", frame) and not is_stream):
-                continue
-            budget -= 1
-            scope = self._scope(frame) if frame.user else None
-            if scope:
-                digester.ignored = self._files.source(frame.file).heartbeat_attributes
-            with contextlib.suppress(Unreadable):
-                variables = self._interpreter.variables(raw)
-                if own and not scope and raw.code.name == "<module>":  # `python -c`
-                    variables = self._interpreter.globals(raw)
-                for name, address in self._named(raw, variables, scope).items():
-                    if not scope or name not in scope.noise:
-                        value = (
-                            digester.user(address) if own else digester.library(address, is_stream)
-                        )
-                        reading.values[len(raws) - index, raw.code.address, name] = value
-                loops = scope.for_loops_at(raw.line) if scope else 0
-                positions = digester.iterators(raw, loops)
-                reading.values[len(raws) - index, raw.code.address, "for"] = positions
-            if not looped:  # What lies outside the innermost loop is not that loop's work.
-                reading.opaque = digester.opaque
-                looped = bool(scope and scope.loop_at(raw.line))
-        return reading

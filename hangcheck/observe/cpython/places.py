@@ -2,9 +2,9 @@
 
 import contextlib
 
-from hangcheck.observe.cpython.frames import position
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
+from hangcheck.observe.cpython.readings import position
 
 _MOST_THREADS = 20_000
 

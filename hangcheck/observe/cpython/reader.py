@@ -11,11 +11,12 @@ from collections.abc import Callable
 from hangcheck import agent
 from hangcheck.model.snapshot import Death, Frame, Process, System, Task, Thread
 from hangcheck.observe.cpython import fields, handlers, past, secrets
-from hangcheck.observe.cpython.frames import Frames, Reading
+from hangcheck.observe.cpython.frames import Frames
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.readings import Reading, Readings
 from hangcheck.observe.cpython.schedulers import Schedulers, stack_of
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS, loop_thread, read_task, task_addresses
@@ -24,6 +25,8 @@ from hangcheck.observe.signals import signal_name
 from hangcheck.scene.library import Library, ProcessFacts
 
 _MOST_LINES = 10_000
+_LARGEST_ID = 1 << 22
+"""Linux has no larger id for a thread, and no object lies at so low an address."""
 
 
 class Reader:
@@ -42,6 +45,7 @@ class Reader:
         self._process, self._files = process, files
         self._shapes = Shapes(program, shared_key)
         self._frames = Frames(program, self._shapes, files, with_locals)
+        self._readings = Readings(program, self._shapes, files, self._frames)
         loaded = program.known.of_process(process)
         self._frames.spins = any("spins" in library.traits for library in loaded)
         self._has_pollers = any("polls" in library.traits for library in loaded)
@@ -57,12 +61,19 @@ class Reader:
             return []
         return self._interpreter.steady_stack(self._states[tid].address, tid in self._running)
 
-    def sample(self, tid: int) -> Reading | None:
-        """A fresh reading of one thread, and nothing else."""
+    def sample(self, key: int, closely: bool) -> Reading | None:
+        """A fresh reading of one thread by its id, or of one asyncio task by its address."""
         self._objects.forget()
         with contextlib.suppress(Unreadable):
-            if raws := self._stack(tid):
-                return self._frames.reading(raws)
+            task = read_task(self._interpreter, key) if key > _LARGEST_ID else None
+            if raws := task.frames if task else self._stack(key):
+                reading = self._readings.take(raws, is_task=bool(task))
+                if closely:
+                    own = next((raw for raw in raws if self._files.is_own(raw.code.file)), raws[0])
+                    coroutine = own.address - self._interpreter.layout.gi_frame
+                    holder = coroutine if task else self._states[key].address
+                    reading.contents = self._readings.contents(raws, holder)
+                return reading
         return None
 
     def read(self, threads: list[Thread], thorough: bool) -> None:
@@ -79,7 +90,7 @@ class Reader:
                 if thread.main:
                     self._frames.note_catches(raws, thread.frames, in_task=False)
                 if raws:
-                    self.readings[thread.tid] = self._frames.reading(raws)
+                    self.readings[thread.tid] = self._readings.take(raws)
         steps = [self._name_threads, self._read_tasks, self._read_other_tasks]
         steps += [self._name_globals, self._read_deaths, self._read_past] if thorough else []
         for step in steps:
@@ -173,7 +184,7 @@ class Reader:
                 if obj and (raw := read_task(self._interpreter, address)):
                     awaits = raw.awaits if self._shapes.add(raw.awaits) else 0
                     frames = self._frames.stack(raw.frames)
-                    self.readings[address] = self._frames.reading(raw.frames, is_task=True)
+                    self.readings[address] = self._readings.take(raw.frames, is_task=True)
                     task = Task(address, raw.name, obj.link("loop"), awaits, frames)
                     task.awaits_temporary = bool(awaits) and self._is_temporary(frames, awaits)
                     if address in main_has:
@@ -196,7 +207,7 @@ class Reader:
                     if task := schedulers.task(run, each, raws, self._frames.stack(raws)):
                         names[task.name] += 1
                         task.name += f"-{names[task.name]}" * (names[task.name] > 1)
-                        self.readings[task.key] = self._frames.reading(raws, is_task=True)
+                        self.readings[task.key] = self._readings.take(raws, is_task=True)
                         self._process.tasks.append(task)
         self._process.has_unread_tasks |= schedulers.has_too_many
 

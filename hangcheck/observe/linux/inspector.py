@@ -12,13 +12,13 @@ from hangcheck import libraries, parallel
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import reach
 from hangcheck.observe.cpython.check import fits
-from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.cpython.interpreter import Caches, Interpreter
 from hangcheck.observe.cpython.locate import Runtime, locate
 from hangcheck.observe.cpython.memory import LiveMemory, Memory, Unreadable
 from hangcheck.observe.cpython.places import Places
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.reader import Reader
+from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS
 from hangcheck.observe.cpython.usage import Usage
@@ -26,6 +26,7 @@ from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.linux import alarms, kernel, namespaces, proc
 from hangcheck.observe.linux.census import Census
+from hangcheck.observe.linux.clients import recent_clients
 from hangcheck.observe.linux.descriptors import Descriptors, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.root import Root
@@ -273,17 +274,17 @@ class LinuxInspector(Inspector):
             self._interpreter(pid, memory, runtime), files, self._known, is_foreign, census
         )
 
-    def sample(self, pid: int, tids: list[int], files: Files) -> dict[int, Reading]:
+    def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
         with (
             contextlib.suppress(OSError, Unreadable),
             contextlib.closing(LiveMemory(pid)) as memory,
         ):
             if runtime := self._runtimes.get(pid):
-                process = Process(pid, threads=[Thread(tid) for tid in tids])
+                process = Process(pid, threads=[Thread(key) for key in keys])
                 reader = Reader(
                     self._program(pid, memory, runtime, files), process, files, str, False
                 )
-                return {tid: reading for tid in tids if (reading := reader.sample(tid))}
+                return {key: found for key in keys if (found := reader.sample(key, closely))}
         return {}
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
@@ -309,6 +310,11 @@ class LinuxInspector(Inspector):
         ):
             return self._interpreter(pid, memory, self._runtimes[pid]).module_files()
         return {}
+
+    def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
+        with contextlib.suppress(OSError):
+            return recent_clients(pid, port)
+        return frozenset()
 
     @contextlib.contextmanager
     def usage(self, pid: int, files: Files) -> Iterator[Usage | None]:

@@ -10,7 +10,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from hangcheck.model.snapshot import Site
-from hangcheck.observe.source.loops import heartbeat_attributes
+from hangcheck.observe.source.loops import idle_names
 from hangcheck.observe.source.scope import Scope, study
 from hangcheck.observe.source.syntax import (
     FUNCTIONS,
@@ -49,8 +49,8 @@ class SourceFile:
         return [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]
 
     @functools.cached_property
-    def heartbeat_attributes(self) -> set[str]:
-        return heartbeat_attributes(self.roots[0]) if self.roots else set()
+    def idle_names(self) -> set[str]:
+        return idle_names(self.roots[0]) if self.roots else set()
 
     def _scope(self, root: ast.AST) -> Scope:
         if root not in self._scopes:

@@ -1,23 +1,14 @@
-"""What ends a loop, what paces it, and what changes in it without being progress."""
+"""What ends a loop, and what paces it."""
 
 import ast
 
 from hangcheck.model.snapshot import Loop
-from hangcheck.observe.source.syntax import (
-    called,
-    own_nodes,
-    steps_of,
-)
+from hangcheck.observe.source import motion
+from hangcheck.observe.source.syntax import called, own_nodes, steps_of
 
-_CLOCKS = {
-    "time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns",
-    "process_time", "thread_time", "now", "utcnow", "default_timer",
-}  # fmt: skip
-_OUTPUT = {"print", "debug", "info", "warning", "error", "write"}
-
-
-def _reads_clock(node: ast.AST, stamps: set[str]) -> bool:
-    return any(called(n) in _CLOCKS or getattr(n, "id", "") in stamps for n in ast.walk(node))
+_LONGEST_TEST = 100
+_STARTERS = ("system", "popen", "Popen", "run", "call", "check_call", "check_output")
+_CATCH_ALLS = ("BaseException", "CancelledError")
 
 
 def _leaves(node: ast.AST) -> bool:
@@ -34,32 +25,65 @@ def exit_tests(node: ast.While) -> list[ast.expr]:
 
 
 def study_while(node: ast.While) -> tuple[Loop, set[str], list[str]]:
-    """The loop, its tallies and clock readings, and the expressions in its ways out."""
+    """The loop, the names that are mere motion in it, and the expressions in its ways out."""
     inside = list(own_nodes(node))
-    stamps: set[str] = set()
-    for assign in sorted((n for n in inside if isinstance(n, ast.Assign)), key=lambda n: n.lineno):
-        if _reads_clock(assign.value, stamps):
-            stamps |= {ast.unparse(target) for target in assign.targets}
-    exits = exit_tests(node)
-    endless = _is_endless(node)
-    printed = {id(m) for n in inside if called(n) in _OUTPUT for m in ast.walk(n)}
-    read = {
-        n.id
-        for n in inside
-        if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Load) and id(n) not in printed
-    }
-    tallies = {
-        n.target.id
-        for n in inside
-        if isinstance(n, ast.AugAssign)
-        and isinstance(n.target, ast.Name)
-        and isinstance(n.value, ast.Constant)
-    }
-    noise = stamps | (set() if endless else tallies - read)
+    stamps, endless = motion.clock_readings(inside), _is_endless(node)
+    exits = [test for test in exit_tests(node) if not isinstance(test, ast.Constant)]
+    timed = [test for test in exits if motion.reads_clock(test, stamps)]
     reads = (part for test in exits for part in ast.walk(test))
     texts = [ast.unparse(part) for part in reads if steps_of(part)]
-    clocked = any(_reads_clock(test, stamps) for test in exits)
-    return Loop(node.lineno, clocked, endless, any(map(_pauses, inside))), noise, texts
+    loop = Loop(node.lineno, bool(timed), endless, any(map(_pauses, inside)))
+    loop.starts_processes = any(called(each) in _STARTERS for each in inside)
+    tests = (ast.unparse(test) for test in exits if test not in timed)
+    loop.test = next((text for text in tests if len(text) <= _LONGEST_TEST), "")
+    # A loop that waits for nothing, or goes on for as long as a call has more to give, does work.
+    is_timeboxed = exits == timed and not _leaves(node)
+    counts_work = is_timeboxed or _drains(node, exits)
+    noise = stamps | motion.in_loop(node, counts_work) | _collected_in_cycle(node, exits)
+    return loop, noise, texts
+
+
+def _drains(node: ast.While, exits: list[ast.expr]) -> bool:
+    """As in `while jobs.pop():`, or `if not take(): break`."""
+    if isinstance(node.test, ast.Call | ast.Await | ast.NamedExpr):
+        return True
+    inner = (test for test in exits if test is not node.test)
+    return any(isinstance(t, ast.UnaryOp) and isinstance(t.op, ast.Not) for t in inner)
+
+
+def _collected_in_cycle(node: ast.While, exits: list[ast.expr]) -> set[str]:
+    """What a loop merely collects, if each round is asked for with the answer of the one before.
+
+    Once such a cursor repeats, the loop goes round for ever, however much it piles up.
+    """
+    sources: dict[str, set[str]] = {}
+    for assign in (each for each in own_nodes(node) if isinstance(each, ast.Assign)):
+        for name in (name for target in assign.targets for name in _variables(target)):
+            sources.setdefault(name, set()).update(_variables(assign.value))
+    deciding = _upstream(sources, {name for test in exits for name in _variables(test)})
+    if not any(
+        name in _upstream(sources, sources[name] - {name}) for name in deciding & {*sources}
+    ):
+        return set()
+    found = set()
+    for each in own_nodes(node):
+        match each:
+            case ast.AugAssign(ast.Name(name)) | ast.Call(
+                ast.Attribute(ast.Name(name), "append" | "extend")
+            ):
+                found.add(name)
+    return found - deciding
+
+
+def _variables(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def _upstream(sources: dict[str, set[str]], names: set[str]) -> set[str]:
+    """These variables, and all that they are worked out from."""
+    while more := {each for name in names for each in sources.get(name, ())} - names:
+        names = names | more
+    return names
 
 
 def _pauses(node: ast.AST) -> bool:
@@ -71,35 +95,28 @@ def study_cycle(node: ast.For) -> Loop:
     return Loop(node.lineno, endless=not _leaves(node), paced=any(map(_pauses, own_nodes(node))))
 
 
-def _is_heartbeat(node: ast.AST) -> bool:
+def swallowing_lines(node: ast.While) -> list[range]:
+    """The parts of a loop in which a cancellation is caught, and the loop goes on."""
+    found = []
+    for block in (each for each in own_nodes(node) if isinstance(each, ast.Try)):
+        catchers = (each for each in block.handlers if _catches_cancellation(each))
+        if (handler := next(catchers, None)) and not _leaves(handler):
+            found.append(range(block.lineno, (handler.end_lineno or 0) + 1))
+    return found
+
+
+def _catches_cancellation(handler: ast.ExceptHandler) -> bool:
+    return handler.type is None or any(name in ast.unparse(handler.type) for name in _CATCH_ALLS)
+
+
+def _is_heartbeat(node: ast.While) -> bool:
     """`while True` around a sleep, awaiting nothing else."""
-    if not isinstance(node, ast.While) or not _is_endless(node):
-        return False
     inside = list(own_nodes(node))
     awaited = {called(n.value) for n in inside if isinstance(n, ast.Await)}
-    return any(called(n) == "sleep" for n in inside) and awaited <= {"sleep"}
+    return _is_endless(node) and any(called(n) == "sleep" for n in inside) and awaited <= {"sleep"}
 
 
-def heartbeat_attributes(tree: ast.AST) -> set[str]:
-    """Attributes in which heartbeats alone keep a clock reading, or a tally that nothing uses."""
-    ticks: dict[ast.Attribute, bool] = {}
-    for node in (n for loop in filter(_is_heartbeat, ast.walk(tree)) for n in own_nodes(loop)):
-        match node:
-            case ast.AugAssign(ast.Attribute() as target, _, ast.Constant()):
-                ticks[target] = False
-            case ast.Assign([ast.Attribute() as target], value) if called(value) in _CLOCKS:
-                ticks[target] = True
-    if not ticks:
-        return set()
-    stamps = {target.attr for target, is_stamp in ticks.items() if is_stamp}
-    harmless: set[ast.AST] = set(ticks)
-    for node in ast.walk(tree):
-        if called(node) in _OUTPUT or getattr(node, "name", "") == "__init__":
-            harmless.update(ast.walk(node))
-    used = {
-        n.attr
-        for n in ast.walk(tree)
-        if isinstance(n, ast.Attribute) and n not in harmless
-        if n.attr not in stamps or isinstance(n.ctx, ast.Store)
-    }
-    return {target.attr for target in ticks} - used
+def idle_names(tree: ast.AST) -> set[str]:
+    """The attributes, keys and globals of a file whose changes are mere motion."""
+    loops = (node for node in ast.walk(tree) if isinstance(node, ast.While))
+    return motion.in_heartbeats(tree, list(filter(_is_heartbeat, loops))) | motion.in_file(tree)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from hangcheck.libraries import known
 from hangcheck.model.snapshot import Loop
-from hangcheck.observe.source.loops import study_cycle, study_while
+from hangcheck.observe.source.loops import study_cycle, study_while, swallowing_lines
 from hangcheck.observe.source.syntax import (
     FUNCTIONS,
     Step,
@@ -19,6 +19,7 @@ METHODS = {
     "acquire", "release", "set", "notify", "notify_all", "put", "put_nowait", "get", "get_nowait",
     "task_done", "set_result", "set_exception", "send", "send_bytes", "sendall", "wait", "start",
     "send_fds", "sendmsg", "send_handle", "send_nowait", "receive", "alarm", "ualarm", "setitimer",
+    "cancel",
 }  # fmt: skip
 
 
@@ -47,6 +48,12 @@ class Scope:
     """Of each `with` item: the block's lines, its own line, and its expression."""
     branches: list[tuple[range, range]] = field(default_factory=list)
     """Of each `if` with an `else`: the lines of the two parts."""
+    uses: dict[str, list[int]] = field(default_factory=dict)
+    """The lines on which each of the expressions stands."""
+    texts: list[tuple[int, str]] = field(default_factory=list)
+    """The string constants, each with its line."""
+    swallowing: list[range] = field(default_factory=list)
+    """The lines on which a cancellation is caught, and a loop goes on."""
 
     def entered(self, line: int) -> list[tuple[int, str]]:
         """The `with` items around a line, the outermost first."""
@@ -55,6 +62,11 @@ class Scope:
     def loop_at(self, line: int) -> Loop | None:
         around = [loop for last, loop in self.loops if loop.line <= line <= last]
         return max(around, key=lambda loop: loop.line, default=None)
+
+    def outermost_loop_at(self, line: int) -> range | None:
+        """The lines of the outermost `while` loop around a line."""
+        spans = (range(loop.line, last + 1) for last, loop in self.loops)
+        return max((lines for lines in spans if line in lines), key=len, default=None)
 
     def repeats_at(self, line: int) -> bool:
         """Whether a line is inside a loop with no set length: a `while` or an `async for`."""
@@ -109,7 +121,10 @@ def study(root: ast.AST, scope: Scope) -> Scope:
     invoked = {node.func for node in own_nodes(root) if isinstance(node, ast.Call)}
     for node in own_nodes(root):
         if len(scope.expressions) < 300 and (steps := steps_of(node)):
-            scope.expressions[ast.unparse(node)] = steps
+            scope.expressions[text := ast.unparse(node)] = steps
+            scope.uses.setdefault(text, []).append(getattr(node, "lineno", 0))
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            scope.texts.append((node.lineno, node.value))
         if isinstance(node, ast.Call):
             owner, method = getattr(node.func, "value", node.func), getattr(node.func, "attr", "")
             if called(node) in known().with_trait("native loop"):
@@ -140,6 +155,7 @@ def study(root: ast.AST, scope: Scope) -> Scope:
             loop, noise, scope.loop_reads[node.lineno] = study_while(node)
             scope.loops.append((node.end_lineno or 0, loop))
             scope.noise |= noise
+            scope.swallowing += swallowing_lines(node)
     scope.calls.sort()
     for last, loop in scope.loops:
         loop.paced |= any(o.paced and o.line < loop.line and last <= end for end, o in scope.loops)

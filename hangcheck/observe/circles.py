@@ -1,0 +1,123 @@
+"""Whether an actor gets anywhere, or only goes round in circles.
+
+An actor makes progress when it comes to a state that it has not been in before: a new line of the
+user's code, a new value in a variable, new data in a file or an array. It circles if it has come
+back to the same places several times, and nothing has been new. That covers a poll, a retry that
+fails the same way, pages that come round again, a spin and a livelock.
+
+A thread that uses the CPU is held to more, since a mistake would end a computation. It circles only
+if all of its state could be compared, or if it meets the same exception again and again.
+"""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from hangcheck.model.snapshot import Activity
+from hangcheck.observe.cpython.readings import Reading
+
+BUSY = 0.15
+_MOST_FACTS = 400
+_SHORTEST, _FEWEST_ROUNDS, _FEWEST_CLOSE = 1.5, 3, 2
+_FEWEST_WHOLE = 10
+"""The close readings of a busy thread that must agree, with nothing left out of them."""
+
+
+@dataclass(slots=True)
+class _Run:
+    """What has been seen since the last new state."""
+
+    since: float
+    rounds: int = 0
+    close_readings: int = 0
+    whole_readings: int = 0
+    failure: str = ""
+    failures: int = 0
+
+
+@dataclass(slots=True)
+class Course:
+    """The states that one actor has been seen in."""
+
+    _run: _Run
+    _facts: dict[Hashable, None] = field(default_factory=dict)
+    _last: Reading | None = None
+    _last_failure: tuple[str, int] | None = None
+    is_stale: bool = False
+    """The actor has run, and its variables have shown nothing new, so a close reading is due."""
+
+    @classmethod
+    def beginning(cls, now: float) -> "Course":
+        return cls(_Run(now))
+
+    def _is_new(self, fact: Hashable) -> bool:
+        is_new = self._facts.pop(fact, True) is True
+        self._facts[fact] = None  # The oldest is forgotten first, so this one goes to the back.
+        if len(self._facts) > _MOST_FACTS:
+            del self._facts[next(iter(self._facts))]
+        return is_new
+
+    def _has_new(self, sort: str, values: Iterable[tuple[Hashable, Hashable]]) -> bool:
+        """A variable's first value is no change."""
+        is_new = False
+        for key, value in values:
+            is_known = not self._is_new(hash((sort, key)))
+            is_new |= self._is_new(hash((sort, key, value))) and is_known
+        return is_new
+
+    def note_variables(self, reading: Reading, now: float) -> bool:
+        """Return True if the user's own code is at a new line, or has a new value."""
+        is_elsewhere = self._is_new(("at", reading.own_position))
+        if is_new := self._has_new("own", reading.own_values.items()) or is_elsewhere:
+            self._run = _Run(now)
+        return is_new
+
+    def add(self, reading: Reading, files: dict[str, Hashable], is_busy: bool, now: float) -> bool:
+        """Take in one reading. Return True if something that the actor stores has changed."""
+        run, last, self._last = self._run, self._last, reading
+        has_new_variables = self.note_variables(reading, now)
+        has_stored = self._has_new("file", files.items())
+        is_new_inside = self._is_new(("in", reading.position))
+        is_new_inside |= self._has_new("library", reading.values.items())
+        if contents := reading.contents:
+            has_stored |= self._has_new("stored", contents.own.items())
+            is_new_inside |= is_busy and self._has_new("foreign", contents.foreign.items())
+            run.close_readings += 1
+            run.whole_readings = (run.whole_readings + 1) * contents.is_complete
+            self._count_failure(contents.failure)
+        else:
+            self.is_stale = not has_new_variables
+        # What a library does is progress within one call. The next call's details always differ.
+        is_same_call = last is not None and last.own_position == reading.own_position
+        is_call_at_work = is_new_inside and (is_same_call or is_busy) and not self._keeps_failing
+        if has_new_variables or has_stored or is_call_at_work:
+            # A recurring exception is counted across a library's news, to show them worthless.
+            self._run = _Run(now)
+            if not (has_new_variables or has_stored):
+                self._run.failure, self._run.failures = run.failure, run.failures
+        elif last and last.instruction != reading.instruction:
+            run.rounds += 1
+        return has_stored
+
+    def _count_failure(self, failure: tuple[str, int] | None) -> None:
+        run, before, self._last_failure = self._run, self._last_failure, failure
+        if failure and failure[0] != run.failure:
+            run.failure, run.failures = failure[0], 0
+        run.failures += failure is not None and failure != before
+
+    @property
+    def _keeps_failing(self) -> bool:
+        return self._run.failures >= _FEWEST_ROUNDS
+
+    def note_data(self, now: float) -> None:
+        """The actor has taken in data from outside, which only failing makes worthless."""
+        if not self._keeps_failing:
+            self._run = _Run(now, failure=self._run.failure, failures=self._run.failures)
+
+    def judge(self, activity: Activity, wakeups: int, now: float) -> None:
+        run, is_busy = self._run, activity.cpu >= BUSY
+        run.rounds += 0 if is_busy else wakeups
+        is_compared = run.whole_readings >= _FEWEST_WHOLE if is_busy else True
+        has_gone_round = run.rounds >= _FEWEST_ROUNDS and run.close_readings >= _FEWEST_CLOSE
+        if has_gone_round and now - run.since >= _SHORTEST and (is_compared or self._keeps_failing):
+            activity.circles = round(now - run.since, 3)
+            activity.failure, activity.failures = run.failure, run.failures

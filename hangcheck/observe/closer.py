@@ -1,0 +1,46 @@
+"""Look more closely at the actors whose variables have shown nothing new."""
+
+import time
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from hangcheck.model.snapshot import Process, Thread
+from hangcheck.observe.cpython.readings import Reading
+from hangcheck.observe.file_states import FileStates
+from hangcheck.observe.files import Files
+from hangcheck.observe.inspection import Inspector
+
+_SAMPLES, _PAUSE, _SECONDS = 16, 0.007, 0.3
+
+
+class Close(NamedTuple):
+    readings: list[Reading]
+    files: dict[str, Hashable]
+
+
+class Closer:
+    def __init__(self, inspector: Inspector, files: Files) -> None:
+        self._inspector, self._files, self._file_states = inspector, files, FileStates()
+
+    def read(self, pid: int, key: int, is_busy: bool) -> Close:
+        """One reading shows a resting actor's whole state. A busy one's changes all the time."""
+        readings: list[Reading] = []
+        deadline = time.monotonic() + _SECONDS
+        while found := self._inspector.sample(pid, [key], self._files, closely=True):
+            readings.append(found[key])
+            stays_in_call = len(readings) > 4 and len({r.instruction for r in readings}) == 1
+            if not is_busy or stays_in_call or len(readings) == _SAMPLES:
+                break
+            if time.monotonic() > deadline:
+                break
+            time.sleep(_PAUSE)
+        texts = (text for each in readings[:1] if each.contents for text in each.contents.texts)
+        paths = [self._files.find(self._files.absolute(text)) for text in texts if text != "."]
+        return Close(readings, self._file_states.read(paths))
+
+    def clients(self, process: Process, thread: Thread) -> frozenset[bytes]:
+        """A short request between two of a server's timed polls leaves no other trace."""
+        ends = map(process.descriptors.get, thread.syscall.fds if thread.syscall else ())
+        ports = (end.path.rpartition(":")[2] for end in ends if end and end.kind == "listener")
+        found = (self._inspector.recent_clients(process.pid, int(p)) for p in ports if p.isdigit())
+        return frozenset().union(*found)
