@@ -107,6 +107,16 @@ def test_stall_spares_a_loop_that_works(lab, python):
     assert lab.run(code, "--stall", "2", python=[python.executable]).status == 0
 
 
+def test_stall_spares_the_tasks_of_a_subinterpreter(lab, python):
+    if int(python.version.split(".")[1]) < 14:
+        pytest.skip("concurrent.interpreters is new in 3.14")
+    steps = "async def count():\n    for step in range(24): await asyncio.sleep(0.25)"
+    inner = f"import asyncio\n{steps}\nasyncio.run(count())"
+    code = f"from concurrent import interpreters\ninterpreters.create().exec({inner!r})"
+    done = lab.run(code, "--stall", "3", python=[python.executable])
+    assert done.status == 0, done.err
+
+
 def test_a_layout_that_fails_its_check_neither_proves_nor_stalls(lab):
     done = lab.run(PROVABLE, "--stall", "1", "--timeout", "8", env={"HANGCHECK_LAYOUT": "wrong"})
     assert done.report["outcome"] == "timeout" and done.diagnosis["certainty"] != "proven"

@@ -301,6 +301,16 @@ class Interpreter:
             return address and self.objects.attribute(address, name)
         return 0
 
+    def members(self, module: str, name: str) -> list[int]:
+        """The same global in each interpreter that has it, since each has modules of its own."""
+        found = []
+        for state in self._states:
+            with contextlib.suppress(Unreadable):
+                table = self.memory.word(state + self.layout.modules)
+                if address := table and self.objects.lookup(table, module):
+                    found.append(self.objects.attribute(address, name))
+        return list(filter(None, found))
+
     def module_names(self) -> list[str]:
         return list(self.objects.scope(self.module_table()))
 

@@ -50,14 +50,12 @@ def task_addresses(interpreter: Interpreter, states: dict[int, ThreadState]) -> 
     objects = interpreter.objects
     found = []
     for name in ("_all_tasks", "_scheduled_tasks"):
-        tasks = interpreter.member("asyncio.tasks", name)
-        if tasks and (data := objects.attribute(tasks, "data")):
-            found += [
-                objects.field(ref, fields.WEAK_TARGET)
-                for ref in objects.items(data, MOST_TASKS + 1) or ()
-            ]
-    if interpreter.layout.task_node and (kind := interpreter.member("_asyncio", "Task")):
-        size = objects.field(kind, fields.TYPE_SIZE)
+        for tasks in interpreter.members("asyncio.tasks", name):
+            if data := objects.attribute(tasks, "data"):
+                references = objects.items(data, MOST_TASKS + 1) or ()
+                found += [objects.field(each, fields.WEAK_TARGET) for each in references]
+    if interpreter.layout.task_node and (kinds := interpreter.members("_asyncio", "Task")):
+        size = objects.field(kinds[0], fields.TYPE_SIZE)
         found += [task for state in states.values() for task in _linked(interpreter, state, size)]
     return [address for address in found if _is_task(interpreter, address)]
 

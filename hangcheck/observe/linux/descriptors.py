@@ -38,6 +38,11 @@ def _open_files(pid: int) -> Iterator[tuple[int, str]]:
     return ((fd, open_on(pid, fd)) for fd in proc.numbers(f"/proc/{pid}/fd"))
 
 
+def open_devices(pid: int) -> list[str]:
+    """The accelerators that one process has open."""
+    return sorted({name for _, name in _open_files(pid) if _ACCELERATOR.match(name)})
+
+
 class Descriptors:
     """The open files of a tree, read once for one look. `given` came to it from outside."""
 
@@ -82,7 +87,7 @@ class Descriptors:
             timed = (c.fds for c in calls if c.call == "poll" and c.timed and len(c.fds) <= _FEW)
             for fd in {fd for fds in timed for fd in fds} & process.descriptors.keys():
                 if (end := process.descriptors[fd]).kind == "network":
-                    end.received = sockets.received(process.pid, fd)
+                    end.received = self._received(process.pid, fd, end)
         if self._thorough:
             self._find_devices()
             self._find_locks()
@@ -92,6 +97,12 @@ class Descriptors:
             mapped = {file for pid in self._outsiders for *_, file in Maps(pid).shared()}
             for call in shared:
                 call.outside = call.shared.rpartition("+")[0] in mapped
+
+    def _received(self, pid: int, fd: int, end: Descriptor) -> int:
+        """Borrowing one socket is cheaper than listing all, but Docker's seccomp forbids it."""
+        if (count := sockets.received(pid, fd)) is not None:
+            return count
+        return self._sockets(pid).received.get(int(end.ends[-1][8:-1]), 0)
 
     def _find_devices(self) -> None:
         devices = {name: self._pids(name) for name in self._holders if _ACCELERATOR.match(name)}

@@ -17,7 +17,9 @@ from hangcheck.observe.linux.namespaces import namespace
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
 _SHOW_NAME_AND_PEER, _NAME, _PEER, _SHUTDOWN = 5, 0, 2, 6
 _BYTES_RECEIVED = 128  # in struct tcp_info
-_ESTABLISHED, _LISTENING = 1, 10
+_INFO, _INODE = 2, 68  # INET_DIAG_INFO, and the last field of struct inet_diag_msg
+_ESTABLISHED, _FIN_WAIT1, _FIN_WAIT2, _LISTENING = 1, 4, 5, 10
+_ANY_STATE, _RECEIVING = 2**32 - 1, 1 << _ESTABLISHED | 1 << _FIN_WAIT1 | 1 << _FIN_WAIT2
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 
 
@@ -58,8 +60,8 @@ def _diagnostics(pid: int) -> socket.socket:
         return visitor.submit(make_there).result()
 
 
-def _unix_messages(pid: int) -> Iterator[bytes]:
-    request = struct.pack("BBHIIIII", socket.AF_UNIX, 0, 0, 2**32 - 1, 0, _SHOW_NAME_AND_PEER, 0, 0)
+def _messages(pid: int, request: bytes) -> Iterator[bytes]:
+    """The kernel's answer to a request of sock_diag(7), one message for each socket."""
     header = struct.pack("IHHII", 16 + len(request), _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST, 1, 0)
     with _diagnostics(pid) as link:
         link.settimeout(1)
@@ -73,6 +75,18 @@ def _unix_messages(pid: int) -> Iterator[bytes]:
                 data = data[(length + 3) & ~3 :]
 
 
+def _attributes(data: bytes) -> dict[int, bytes]:
+    found = {}
+    while data:
+        length, key = struct.unpack_from("HH", data)
+        found[key], data = data[4:length], data[max(length + 3, 4) & ~3 :]
+    return found
+
+
+def _bytes_received(tcp_info: bytes) -> int:
+    return int.from_bytes(tcp_info[_BYTES_RECEIVED : _BYTES_RECEIVED + 8], sys.byteorder)
+
+
 class Sockets:
     def __init__(self, pid: int) -> None:
         self._pid = pid
@@ -80,13 +94,11 @@ class Sockets:
     @functools.cached_property
     def _unix(self) -> dict[int, Socket]:
         found = {}
+        request = struct.pack("BBHIII8x", socket.AF_UNIX, 0, 0, _ANY_STATE, 0, _SHOW_NAME_AND_PEER)
         with contextlib.suppress(OSError, struct.error):
-            for message in _unix_messages(self._pid):
+            for message in _messages(self._pid, request):
                 _, kind, state, _, inode = struct.unpack_from("BBBBI", message)
-                extra, rest = {}, message[16:]
-                while rest:
-                    length, key = struct.unpack_from("HH", rest)
-                    extra[key], rest = rest[4:length], rest[max(length + 3, 4) & ~3 :]
+                extra = _attributes(message[16:])
                 name = os.fsdecode(extra.get(_NAME, b"")).strip("\0")
                 peer = int.from_bytes(extra.get(_PEER, b""), "little")
                 is_open = _PEER in extra and extra.get(_SHUTDOWN) != b"\3"
@@ -115,6 +127,20 @@ class Sockets:
             peer, peer_calm = ends.get((remote, local), (0, False))
             accepted, is_local = local.rpartition(":")[2] in ports, (remote, local) in ends
             found[number] = Socket("network", peer, remote, calm and peer_calm, accepted, is_local)
+        return found
+
+    @functools.cached_property
+    def received(self) -> dict[int, int]:
+        """The bytes that have come in on each TCP connection, by its inode."""
+        found, extension = {}, 1 << (_INFO - 1)
+        for family in (socket.AF_INET, socket.AF_INET6):
+            request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, extension, _RECEIVING)
+            with contextlib.suppress(OSError, struct.error):
+                for message in _messages(self._pid, request):
+                    (inode,) = struct.unpack_from("I", message, _INODE)
+                    found[inode] = _bytes_received(
+                        _attributes(message[_INODE + 4 :]).get(_INFO, b"")
+                    )
         return found
 
     def listeners(self, inode: int) -> list[int]:
@@ -161,7 +187,7 @@ def has_timeout(pid: int, fd: int) -> bool | None:
     return None if limits is None else any(map(any, limits))
 
 
-def received(pid: int, fd: int) -> int:
-    """The bytes that have come in on a TCP connection; 0 where that cannot be asked."""
-    (info,) = _options(pid, fd, socket.IPPROTO_TCP, socket.TCP_INFO) or [b""]
-    return int.from_bytes(info[_BYTES_RECEIVED:], sys.byteorder)
+def received(pid: int, fd: int) -> int | None:
+    """The bytes that have come in on a TCP connection; None where that cannot be asked."""
+    answers = _options(pid, fd, socket.IPPROTO_TCP, socket.TCP_INFO)
+    return _bytes_received(answers[0]) if answers else None
