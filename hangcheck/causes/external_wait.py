@@ -8,7 +8,7 @@ The witness is a chain that ends in a wait for something outside the program.
 from hangcheck.causes.finding import Finding, own_line, waits
 from hangcheck.graph.sets import StuckSet
 from hangcheck.scene.actors import Actor
-from hangcheck.scene.waits import Channel
+from hangcheck.scene.waits import Channel, Device
 
 _FIXES = {
     "terminal": "Answer the prompt of {line}. Where no one can, skip it or give stdin=DEVNULL.",
@@ -17,6 +17,10 @@ _FIXES = {
     "fifo": "Start the other end before {line}, or open the FIFO there with O_NONBLOCK.",
 }
 """By the medium that is awaited. Any other call is to be given a time limit."""
+_QUEUED = [
+    "The device has not finished its queued work, so the cause may be an earlier kernel or "
+    "collective. One that is merely long looks the same."
+]
 
 
 def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
@@ -39,6 +43,8 @@ def _listens_for_others(stuck: StuckSet, actor: Actor) -> bool:
 
 def _describe(actor: Actor) -> Finding:
     wait, end = actor.wait, actor.wait.descriptor
+    if isinstance(wait.resource, Device):
+        return Finding("external-wait", f"{waits(actor)}{actor.where}.", [actor], evidence=_QUEUED)
     medium = wait.resource.medium if isinstance(wait.resource, Channel) else "network"
     is_timed = actor.syscall and (actor.syscall.timed or (end is not None and end.timed))
     limit = ", with a time limit that has not run out" if is_timed else ", with no time limit"

@@ -10,9 +10,14 @@ from hangcheck.graph.exits import is_exiting
 from hangcheck.model.diagnosis import Blame, Diagnosis
 from hangcheck.model.job import RankState, Status
 from hangcheck.model.snapshot import Death, PastEvent, Process, Snapshot
-from hangcheck.scene.actors import first_user_frame, place_of
+from hangcheck.scene.actors import Actor, first_user_frame, place_of
 from hangcheck.scene.index import Scene
-from hangcheck.scene.waits import Collective
+from hangcheck.scene.waits import Collective, Device
+
+_QUEUED = (
+    "A collective only queues work on the device, so the one that is awaited was called before "
+    "this line. Make every rank call it, and in the same order."
+)
 
 
 class Rank(NamedTuple):
@@ -24,7 +29,7 @@ def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
     graph = program.graph
     pids = {process.pid for process in graph.processes}
     near = [a for a in program.main.awaited if a.process.pid in pids]  # Not another rank.
-    waiter = next((a for a in near if a.wait.kind == "collective"), None)
+    waiter = next((a for a in near if _awaits_peers(a)), None)
     actor = waiter or next((a for a in near if a.user_frame), None) or next(iter(near[-1:]), None)
     # A runtime may keep a rank that has failed from exiting, until its peers exit too.
     fatal = [e for process in graph.processes for e in process.past if e.is_fatal and not e.pid]
@@ -42,6 +47,8 @@ def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
         return _as(state, "working", "is", "are", f"still working {inside}")
     if waiter:
         operation = waiter.wait.resource
+        if isinstance(operation, Device):
+            return _as(replace(state, fix=_QUEUED), "collective", "waits", "wait", operation.name)
         state.paired = isinstance(operation, Collective) and operation.is_paired
         state.fix = library_advice(waiter, "collective-mismatch")
         return _as(state, "collective", "waits", "wait", f"in {operation.name}")
@@ -53,6 +60,11 @@ def rank_state(rank: int, program: Program, diagnosis: Diagnosis) -> RankState:
     if frame:
         return _as(state, "elsewhere", "is", "are", inside)
     return replace(state, text=actor.wait.text)
+
+
+def _awaits_peers(actor: Actor) -> bool:
+    """On a GPU a collective returns at once, and its wait shows in the next wait for the device."""
+    return actor.wait.kind == "collective" or isinstance(actor.wait.resource, Device)
 
 
 def _as(state: RankState, status: Status, one: str, many: str, rest: str) -> RankState:

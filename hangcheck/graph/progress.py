@@ -66,7 +66,8 @@ class Progress:
             if not actor.was_reported
         ]
         self._working = [actor for actor in counted if not self._is_service(actor)]
-        self._services = [actor for actor in actors if actor.frames and self._is_service(actor)]
+        others = (actor for actor in actors if "supervisor" not in actor.marks)
+        self._services = [actor for actor in others if actor.frames and self._is_service(actor)]
         self._services += [a for a in counted if not a.frames and self._is_service(a)]
         self._helpers: dict[Actor, list[Actor]] = {}
 

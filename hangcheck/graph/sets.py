@@ -7,7 +7,7 @@ from hangcheck.graph.graph import Graph
 from hangcheck.graph.parks import Park, park_of
 from hangcheck.graph.walks import all_edges, follow, named_edges
 from hangcheck.scene.actors import Actor
-from hangcheck.scene.waits import OPEN
+from hangcheck.scene.waits import OPEN, Device
 
 _VAGUE = (*OPEN, "sleep", "native", "unknown", "signal", "running", "lock", "join", "child", "loop")
 
@@ -20,6 +20,8 @@ def is_vague(actor: Actor) -> bool:
         wait.descriptor and wait.descriptor.writers
     ):
         return True
+    if isinstance(wait.resource, Device):
+        return True  # Its queue may hold a collective, for which another actor is on its way.
     return not wait.blocked_by and wait.kind in _VAGUE
 
 

@@ -22,6 +22,10 @@ _HARMLESS = (
 )
 _COLLECTIVES = ("AwaitAndLogIfStuck", "UnboundBuffer::waitRecv", "UnboundBuffer::waitSend")
 _SLOTS = "xla::Semaphore::Acquire"
+_SYNCHRONISING = (
+    "block_until_ready", "device_get", "device_put", "effects_barrier", "item", "tolist", "_value",
+    "__array__", "__bool__", "__float__", "__int__",
+)  # fmt: skip
 _NUMPY = (
     "Use only numpy inside the callback: convert with np.asarray, and call no jax or jnp function."
 )
@@ -167,6 +171,16 @@ class Jax(Library):
     threads = "an XLA thread pool"
     remedies = _REMEDIES
     traits = {
+        "uses device": modules,
+        "awaits device": (
+            *(f"{package}.{name}" for package in modules for name in _SYNCHRONISING),
+            "?.block_until_ready",
+            _HELPERS,
+            # A compiled function waits once too many of its calls are in flight.
+            "jaxlib.PjitFunction",
+            "jax._src.interpreters.pxla.__call__",
+        ),
+        "host work": ("jax._src.compiler", "jax._src.compilation_cache", "jax._src.distributed"),
         "symbol": ("xla::",),
         "native loop": ("while_loop",),
         "device collective": ("AwaitAndLogIfStuck", "^XLA$"),

@@ -130,6 +130,16 @@ def _primitive_wait(scene: Scene, actor: Actor) -> Wait | None:
     return object_wait(scene, actor, "semaphore", lock) if lock else None
 
 
+def _only_passes_on(scene: Scene, actor: Actor) -> bool:
+    """Whether a thread is a queue's feeder, or a manager's that answers a library's polling."""
+    if actor.user_frame:
+        return False
+    if actor.runs_in(_MANAGERS, "serve_client"):
+        owners = scene.by_process.get(actor.process.ppid, ())
+        return any(scene.libraries.is_frame("polls", f) for a in owners for f in a.library_frames)
+    return bool(actor.runs_in(_QUEUES, "_feed"))
+
+
 def _proxy_wait(scene: Scene, actor: Actor) -> Wait | None:
     call = actor.waits_in(_MANAGERS, "_callmethod")
     outer = actor.frames[actor.frames.index(call) + 1 :] if call else []
@@ -268,7 +278,7 @@ class Multiprocessing(Library):
             yield "helper"
         if _supervises(actor):
             yield "supervisor"
-        if actor.runs_in(_QUEUES, "_feed") and not actor.user_frame:
+        if _only_passes_on(scene, actor):
             yield "courier"
         if actor.runs_in("multiprocessing.util", "_exit_function"):
             yield "exiting"

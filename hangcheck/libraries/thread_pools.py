@@ -29,11 +29,6 @@ class OpenBlas(Library):
     traits = {"symbol": ("blas_",)}
 
 
-class Cuda(Library):
-    name, native, threads = "CUDA", "/libcuda.so", "a thread of CUDA"
-    traits = {"collective symbol": ("^nccl(?:CommInit|All|Group)",)}
-
-
 class Arrow(Library):
     name, native, threads = "Arrow", "/libarrow", "a thread of Arrow"
     modules = ("pyarrow",)

@@ -1,14 +1,15 @@
-"""PyTorch: collectives, DistributedDataParallel, send and recv, DataLoader and mp.spawn."""
+"""PyTorch: collectives, DistributedDataParallel, devices, RPC, DataLoader and mp.spawn."""
 
 import itertools
 import re
+from collections.abc import Iterator
 
 from hangcheck.model.diagnosis import Kind
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.farms import Farm
 from hangcheck.scene.index import Scene
 from hangcheck.scene.kernel import child_wait
-from hangcheck.scene.library import ProcessFacts
+from hangcheck.scene.library import Mark, ProcessFacts
 from hangcheck.scene.remedies import Remedy
 from hangcheck.scene.shapes import Heap
 from hangcheck.scene.waits import Wait, collective_wait
@@ -17,6 +18,15 @@ _C10D = ("torch.distributed.distributed_c10d", "torch.distributed.rendezvous")
 _PREFIX = re.compile(r"\[rank(\d+)\]$")
 _WORK = re.compile(r"(torch\..*(Work|Future)|\?)\.wait$")
 _LOADER = "torch.utils.data._utils"
+_REACTORS = ("TP_SHM_reactor", "TP_IBV_reactor")
+"""RPC's transports poll in these threads without a pause (TensorPipe's `BusyPollingLoop`)."""
+_TENSOR_METHODS = ("item", "tolist", "cpu", "cuda", "to", "copy_", "nonzero", "synchronize")
+"""These copy between host and device, or need a result's size. The receiver may be unknown."""
+_SYNCHRONISING = (
+    *_TENSOR_METHODS, "numpy", "tensor", "as_tensor", "unique", "masked_select", "equal",
+    "allclose", "empty_cache", "_cuda_synchronize", "_engine_run_backward", "backward",
+    "__bool__", "__float__", "__int__", "__format__", "__repr__",
+)  # fmt: skip
 _DDP = "DistributedDataParallel's all_reduce"
 _PAIRED = (
     "send() returns only once the peer receives. Post with dist.isend() and wait() after the "
@@ -77,6 +87,18 @@ class Torch(Farm):
     native = "libtorch_cpu"
     threads = "a thread of PyTorch"
     traits = {
+        "uses device": modules,
+        "awaits device": (
+            *(f"torch.{name}" for name in _SYNCHRONISING),
+            *(f"?.{name}" for name in _TENSOR_METHODS),
+        ),
+        "host work": (
+            f"{_LOADER}.worker",
+            "torch.serialization",
+            "torch.distributed.rpc",
+            "torch._inductor.codecache",
+            "torch._inductor.async_compile",
+        ),
         "forks safely": ("torch.utils.data",),  # Each worker begins with set_num_threads(1).
         "collective symbol": (r"ProcessGroup\w+::\w*Work\w*::wait", "UnboundBuffer::wait"),
     }
@@ -90,6 +112,11 @@ class Torch(Farm):
         fetches = actor.user_frame or actor.runs_in(f"{_LOADER}.fetch", "fetch")
         return bool(fetches) and _is_loader_worker(actor)
 
+    def marks(self, scene: Scene, actor: Actor) -> Iterator[Mark]:
+        if actor.name in _REACTORS and not actor.frames:
+            yield "supervisor"
+        yield from super().marks(scene, actor)
+
     def wait(self, scene: Scene, actor: Actor) -> Wait | None:
         name = _collective_name(actor)
         return (
@@ -99,6 +126,10 @@ class Torch(Farm):
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         if actor.calls_into("torch.multiprocessing.spawn", "join") and actor.wait.kind != "running":
             return child_wait(scene, actor)
+        # NCCL's collectives wait for the device, which spins. Those of gloo sleep.
+        is_spinning = actor.wait.kind == "running" and actor.process.devices
+        if is_spinning and (collective := self.wait(scene, actor)):
+            return collective
         return super().refine(scene, actor)
 
     def fix(self, actor: Actor, kind: Kind) -> str:

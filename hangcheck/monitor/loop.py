@@ -66,7 +66,7 @@ class Monitor:
         self._tree, self._journal, self._options = tree, journal, options
         self._cwd = cwd or files.working_folder()
         self._origin, self._must_finish = origin, must_finish
-        may_spin = any(name in os.environ for name in _MPI_RANK_VARIABLES)
+        may_spin = bool(options.stall) or any(name in os.environ for name in _MPI_RANK_VARIABLES)
         self.schedule = Schedule(time.monotonic(), options.stall, options.end_if_stuck, may_spin)
         self.incidents = Incidents(self.schedule, self.survive)
         self._clocks = Clocks(tree, journal)

@@ -172,6 +172,10 @@ class Libraries:
             or (not process.python and process.name in library.programs)
         ]
 
+    def drivers(self, process: Process) -> list[Library]:
+        """The drivers of GPUs and TPUs that a process has loaded."""
+        return [each for each in self.of_process(process) if "driver thread" in each.traits]
+
     def mapped(self, files: Iterable[str]) -> list[str]:
         """The names of the libraries whose shared objects are among these files."""
         text = "\n".join(file for file in files if ".so" in file)

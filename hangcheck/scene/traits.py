@@ -25,6 +25,15 @@ FrameTrait = Literal[
     "symbol",  # Part of the names of the library's native functions.
 ]
 
+DeviceTrait = Literal[
+    "driver thread",  # A pattern for the names of a driver's threads. Only a driver has this trait.
+    "device call",  # A pattern for the functions of a driver's own that wait for the device.
+    "awaits device",  # The function returns only once the device has done its queued work.
+    "uses device",  # The package's functions queue work for a device, and its objects live there.
+    "host work",  # The module or function needs no device, however long it takes, as a compiler.
+]
+"""These traits count only in a process that has a GPU or TPU open."""
+
 TextTrait = Literal[
     "client",  # The package's functions with names like `recv` and `send` wait for a socket.
     "database driver",  # The module's functions with names like `execute` wait for a server.
@@ -59,4 +68,4 @@ Probe = Literal[
 ]
 """`--predict` and `--shake` wrap these functions, which are named as "module:Class.name"."""
 
-Trait = FrameTrait | TextTrait | ReachTrait | Power | Probe
+Trait = FrameTrait | DeviceTrait | TextTrait | ReachTrait | Power | Probe

@@ -84,6 +84,10 @@ class Collective(Resource):
     """The participants may be the devices of one process, and not ranks."""
 
 
+class Device(Resource):
+    """The work that is queued on a GPU or TPU. Its name reads as in "for the device in item()"."""
+
+
 class LoopTest(Resource):
     """The condition of a loop, which the actor waits for by trying again."""
 

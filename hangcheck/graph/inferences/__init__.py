@@ -13,6 +13,7 @@ from hangcheck.graph.inferences import (
     collectives,
     connections,
     crews,
+    devices,
     file_locks,
     forks,
     handoffs,
@@ -48,6 +49,8 @@ def by_libraries(scene: Scene, actor: Actor) -> Wait | None:
 _RULES: list[Rule] = [
     by_libraries,
     collectives.infer,
+    devices.infer,
+    devices.infer_driver_thread,
     stocks.infer,
     claims.infer,
     handoffs.infer,

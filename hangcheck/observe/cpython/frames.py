@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import operator
 import re
 import sys
 import textwrap
@@ -56,6 +55,11 @@ def _without_probe(raws: list[RawFrame]) -> list[RawFrame]:
 def _kept(raws: list[RawFrame]) -> list[RawFrame]:
     skip = omitted(len(raws))
     return raws[: skip.start] + raws[skip.stop :] if skip else raws
+
+
+def _is_generated(code: Code) -> bool:
+    """A library may make a method with `exec`, as a manager does for its proxies."""
+    return code.file == "<string>" and code.name != "<module>"
 
 
 def _head(statement: str) -> str:
@@ -222,6 +226,8 @@ class Frames:
                 found.append(f"{self._library_type(owner)}.{method}")
             elif function and self._objects.type_of(function).name not in _PYTHON_CALLS:
                 found.append(self._objects.type_of(function).name)  # A ctypes function, for one.
+                if found[-1].endswith("_FuncPtr") and method:
+                    found.append(f"?.{method}")
             elif not function:
                 found.append(f"{self._objects.type_of(owner).name if owner else '?'}.{method}")
         return [name for name in found if name]
@@ -382,8 +388,9 @@ class Frames:
 
     def _library_part(self, raws: list[RawFrame]) -> list[tuple[str, str]]:
         """Module and function of the frames inside the user's innermost one."""
-        modules = ((self._files.module(raw.code.file), raw.code.name) for raw in raws)
-        return list(itertools.takewhile(operator.itemgetter(0), modules))
+        module, codes = self._files.module, (raw.code for raw in raws)
+        inside = itertools.takewhile(lambda c: module(c.file) or _is_generated(c), codes)
+        return [(module(code.file), code.name) for code in inside]
 
     def _retries(self, raw: RawFrame) -> bool:
         """Whether the frame is in a loop that sleeps each time round, as a polled lock's does."""

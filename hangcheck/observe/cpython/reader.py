@@ -45,6 +45,7 @@ class Reader:
         loaded = program.known.of_process(process)
         self._frames.spins = any("spins" in library.traits for library in loaded)
         self._has_pollers = any("polls" in library.traits for library in loaded)
+        self._has_driver = bool(program.known.drivers(process))
         self._states = interpreter.threads({thread.tid for thread in process.threads})
         self._running = {thread.tid for thread in process.threads if thread.state == "running"}
         self.readings: dict[int, Reading] = {}
@@ -127,7 +128,8 @@ class Reader:
 
     def _read_wait(self, thread: Thread, raws: list[RawFrame]) -> None:
         call = thread.syscall
-        if call and call.call == "sleep" and self._has_pollers:
+        # A driver may spin, sleep or block while it waits for its device.
+        if self._has_driver or (call and call.call == "sleep" and self._has_pollers):
             self._frames.add_calls(raws[:1], thread.frames)
         if not call or call.call != "futex":
             return

@@ -26,7 +26,7 @@ from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.linux import alarms, kernel, namespaces, proc
 from hangcheck.observe.linux.census import Census
-from hangcheck.observe.linux.descriptors import Descriptors, open_on
+from hangcheck.observe.linux.descriptors import Descriptors, open_devices, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
@@ -198,6 +198,8 @@ class LinuxInspector(Inspector):
         if not view.readable:
             view.note = "the kernel does not show what its threads wait in"
         process.libraries, process.async_io = self._known.mapped(maps.files()), maps.has_io_ring()
+        if self._known.drivers(process):  # Progress depends on this, so even a quick look needs it.
+            process.devices = open_devices(process.pid)
         view.environment = kernel.environment(process.pid)
         if last:  # Threads that stand still refer to what was read for them then.
             kept = len(fresh) < len(process.threads) and len(last.process.objects) < 20_000
