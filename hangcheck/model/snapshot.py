@@ -160,6 +160,8 @@ class Activity:
     """The type of the exception that it kept meeting meanwhile."""
     failures: int = 0
     """How many of those were seen, which is fewer than there were."""
+    looping: bool = False
+    """The thread was seen to repeat the same instructions, and so is in no single call."""
     pinned: bool = False
     """The thread stayed on one bytecode instruction: a single native call."""
     load: float = 0.0

@@ -318,7 +318,7 @@ class Tracker:
         elif not turns:
             activity.pinned = True
         elif turns >= len(set(places)) and not _woke_for_a_reason(thread):  # It came back.
-            activity.moved = False
+            activity.looping, activity.moved = True, False
 
     def _close(
         self, activity: Activity, record: _Record, reading: Reading | None, turns: int, now: float

@@ -116,8 +116,9 @@ class Course:
     def judge(self, activity: Activity, wakeups: int, now: float) -> None:
         run, is_busy = self._run, activity.cpu >= BUSY
         run.rounds += 0 if is_busy else wakeups
-        is_compared = run.whole_readings >= _FEWEST_WHOLE if is_busy else True
         has_gone_round = run.rounds >= _FEWEST_ROUNDS and run.close_readings >= _FEWEST_CLOSE
-        if has_gone_round and now - run.since >= _SHORTEST and (is_compared or self._keeps_failing):
-            activity.circles = round(now - run.since, 3)
+        repeats_exactly = run.whole_readings >= _FEWEST_WHOLE
+        has_lasted = now - run.since >= _SHORTEST and (self._keeps_failing or not is_busy)
+        if has_gone_round and (repeats_exactly or has_lasted):
+            activity.circles = max(round(now - run.since, 3), 0.001)
             activity.failure, activity.failures = run.failure, run.failures

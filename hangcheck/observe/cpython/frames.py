@@ -207,6 +207,8 @@ class Frames:
                 found.append(f"{self._library_type(owner)}.{method}")
             elif function and self._objects.type_of(function).name not in _PYTHON_CALLS:
                 found.append(self._objects.type_of(function).name)  # A ctypes function, for one.
+                if found[-1].endswith("_FuncPtr") and method:
+                    found.append(f"?.{method}")
             elif not function:
                 found.append(f"{self._objects.type_of(owner).name if owner else '?'}.{method}")
         return [name for name in found if name]

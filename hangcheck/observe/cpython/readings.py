@@ -2,11 +2,11 @@
 
 import contextlib
 import itertools
-import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from hangcheck.model.snapshot import Frame
+from hangcheck.observe.cpython.code import Code
 from hangcheck.observe.cpython.digest import Digester
 from hangcheck.observe.cpython.frames import Frames
 from hangcheck.observe.cpython.interpreter import RawFrame
@@ -149,8 +149,9 @@ class Readings:
 
     def _library_part(self, raws: list[RawFrame]) -> list[tuple[str, str]]:
         """Module and function of the frames inside the user's innermost one."""
-        modules = ((self._files.module(raw.code.file), raw.code.name) for raw in raws)
-        return list(itertools.takewhile(operator.itemgetter(0), modules))
+        module, codes = self._files.module, (raw.code for raw in raws)
+        inside = itertools.takewhile(lambda c: module(c.file) or _is_generated(c), codes)
+        return [(module(code.file), code.name) for code in inside]
 
     def _retries(self, raw: RawFrame) -> bool:
         """Whether the frame is in a loop that sleeps each time round, as a polled lock's does."""
@@ -158,6 +159,11 @@ class Readings:
         loop = scope and scope.loop_at(raw.line)
         is_machinery = self._files.module(raw.code.file).partition(".")[0] in self._known.machinery
         return bool(loop and loop.paced and not is_machinery)
+
+
+def _is_generated(code: Code) -> bool:
+    """A library may make a method with `exec`, as a manager does for its proxies."""
+    return code.file == "<string>" and code.name != "<module>"
 
 
 def _is_kept(expression: str, ignored: set[str]) -> bool:
