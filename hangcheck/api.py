@@ -69,6 +69,9 @@ def run(
     *,
     timeout: Duration = None,
     stall: Duration = None,
+    progress: str | None = None,
+    progress_file: Path | None = None,
+    startup: Duration = None,
     kill_after: Duration = None,
     end_if_stuck: bool | None = None,
     capture: bool | None = None,
@@ -85,13 +88,18 @@ def run(
     words = [command] if isinstance(command, str | os.PathLike) else command
     given: dict[str, Any] = {"end_if_stuck": end_if_stuck, "capture": capture, "with_code": code}
     given["own"] = None if own is None else (own,) if isinstance(own, str) else tuple(own)
+    given["progress"] = progress
+    given["progress_file"] = progress_file and os.fspath(progress_file)
     given = {name: value for name, value in given.items() if value is not None}
-    durations = {"timeout": timeout, "stall": stall, "kill_after": kill_after}
+    durations = {"timeout": timeout, "stall": stall, "startup": startup, "kill_after": kill_after}
     for flag in FLAGS.values():
         if isinstance(flag, DurationFlag) and durations.get(flag.field) is not None:
             given[flag.field] = flag.seconds(durations[flag.field], flag.field)
     with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
-        options = settings.for_run(given)._replace(
+        options = settings.for_run(given)
+        if options.progress_file and not progress_file:  # A setting does not count from `cwd`.
+            options = options._replace(progress_file=os.path.abspath(options.progress_file))
+        options = options._replace(
             json=f"{folder}/result.json",
             junit=None,
             job=None,

@@ -3,6 +3,8 @@
 import contextlib
 import json
 import os
+import pty
+import select
 import signal
 import subprocess
 import sys
@@ -198,6 +200,28 @@ class Lab:
             for stream in filter(None, (child.stdin, child.stdout, child.stderr)):
                 with contextlib.suppress(OSError):
                     stream.close()
+
+
+class Terminal:
+    def __init__(self, lab, *words):
+        self.fd, other = pty.openpty()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), other)
+        command = ["setsid", "--ctty", *words]
+        self.child = lab.start(
+            *command, start_new_session=False, env={"PS1": "$ ", "TERM": "xterm"}, **streams
+        )
+        os.close(other)
+        self.text = ""
+
+    def type(self, keys):
+        os.write(self.fd, keys.encode())
+
+    def expect(self, wanted):
+        while wanted not in self.text:
+            assert select.select([self.fd], [], [], 30)[0], f"no {wanted!r} in {self.text!r}"
+            self.text += os.read(self.fd, 4096).decode(errors="replace")
+        before, _, self.text = self.text.partition(wanted)
+        return before
 
 
 def one_line(done, status=125):

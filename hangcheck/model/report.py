@@ -15,6 +15,19 @@ Outcome = Literal["exited", "hung", "stalled", "timeout", "interrupted", "observ
 
 
 @dataclass(slots=True)
+class Silence:
+    """The user's sign of progress has stopped, or a steady rhythm of the program's has."""
+
+    sign: str
+    """What has not come, such as "change of out.log"."""
+    seconds: float
+    last: float | None
+    """When it last came; null if it never did."""
+    step: float | None
+    """The seconds between a rhythm's steps; null for the user's own sign."""
+
+
+@dataclass(slots=True)
 class Report:
     """What hangcheck saw of one program, and why that program hangs."""
 
@@ -45,3 +58,4 @@ class Report:
     snapshot: Snapshot | None = None
     dumps: dict[str, str] = field(default_factory=dict)
     """What the collectors printed, by file name."""
+    silence: Silence | None = None

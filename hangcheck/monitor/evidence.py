@@ -1,7 +1,7 @@
 """Add to a verdict what only its report needs: the dumpers' stacks, and the loaded modules."""
 
 from hangcheck.diagnose import Verdict
-from hangcheck.model.snapshot import Process, Thread
+from hangcheck.model.snapshot import Process, Snapshot, Thread
 from hangcheck.observe.asking import Asker, resumes
 from hangcheck.observe.collect import Collector
 from hangcheck.observe.leads.search import add_leads
@@ -43,14 +43,19 @@ class Evidence:
         self.collector.python_stacks(snapshot.processes, 5.0)
         if self._asker:
             self.collector.signalled_stacks(snapshot.processes, self._asker, 5.0)
-            safe = [p for p in snapshot.processes if p.agent and resumes(main_thread(p))]
-            streams = self._inspector.outward_streams
-            self._asker.ask([(p, " ".join(streams(p.pid))) for p in safe], 0.25)
+        self.flush_output(snapshot)
         # After a proof, native frames are worth their seconds only where they explain a wait.
         is_proven = verdict.hung or verdict.proven
         wanted = self.unwind(verdict).wants_native if is_proven else snapshot.processes
         self.collector.native_stacks(wanted, NATIVE_SECONDS)
         return self._finish(Verdict(snapshot))
+
+    def flush_output(self, snapshot: Snapshot) -> None:
+        """Have each Python flush its stdout and stderr, where a signal leaves its wait as it is."""
+        if self._asker:
+            safe = [p for p in snapshot.processes if p.agent and resumes(main_thread(p))]
+            streams = self._inspector.outward_streams
+            self._asker.ask([(p, " ".join(streams(p.pid))) for p in safe], 0.25)
 
     def annotate(self, verdict: Verdict) -> Verdict:
         """Add no more than the diagnosis needs."""

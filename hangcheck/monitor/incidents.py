@@ -12,7 +12,8 @@ from hangcheck.monitor.schedule import Actors, Hang, Schedule
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
 
-Reason = Hang | Literal["timeout", "interrupted"]
+Reason = Hang | Literal["timeout", "interrupted", "silent"]
+"""`silent` says that the user's sign of progress has stopped, or a steady rhythm has."""
 
 _WINDING_DOWN = 5.0
 """For this many seconds after Ctrl-C, a program's activity is clean-up, and no recovery."""
@@ -79,11 +80,13 @@ class Incidents:
         stuck = self._survive(lambda: {row.actor for row in verdict.diagnosis.stuck}) or set()
         return next((each for each in self._open if stuck & dict(each.actors).keys()), None)
 
-    def clear_recovered(self, latest: "Verdict | None") -> list[Event]:
+    def clear_recovered(self, latest: "Verdict | None", is_silent: bool = False) -> list[Event]:
         """Clear each incident whose wait has come to an end."""
         fresh, self._last_compared = latest if latest is not self._last_compared else None, latest
 
         def has_recovered(incident: Incident) -> bool:
+            if incident.reason == "silent":
+                return not is_silent  # The program may have been computing all along.
             if not incident.actors:
                 return self._schedule.last_progress > incident.stands_until
             return bool(fresh and self._survive(lambda: fresh.has_moved_on(incident.actors)))

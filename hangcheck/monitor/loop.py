@@ -16,11 +16,14 @@ from hangcheck.monitor import deadline
 from hangcheck.monitor.clocks import Clocks
 from hangcheck.monitor.incidents import Event, Incidents
 from hangcheck.monitor.schedule import NEVER, Conclusion, Schedule
+from hangcheck.monitor.signs import LONG_AGO, SignSchedule, SignSource
+from hangcheck.monitor.silences import RhythmWatch, SignWatch
 from hangcheck.monitor.steps import Steps
 from hangcheck.observe.tree import Tree
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
+    from hangcheck.model.report import Silence
     from hangcheck.monitor.examiner import Examiner
 
 T = TypeVar("T")
@@ -77,6 +80,19 @@ class Monitor:
         """The folder in which the probe says when its own pauses end."""
         self.failure: Exception | None = None
         """The latest error in hangcheck's own work."""
+        self.resumed: Callable[[], float] = lambda: LONG_AGO
+        """Gives the monotonic time at which the program last came back from Ctrl-Z."""
+        self.signs: SignWatch | None = None
+        self._silences: SignWatch | RhythmWatch | None = None
+
+    def follow_signs(self, source: SignSource, started: float, startup: float | None) -> None:
+        """Let the user's signs decide what progress is. The schedule is left with the proofs."""
+        schedule, self.schedule.stall = SignSchedule(started, self.schedule.stall, startup), None
+        self._silences = self.signs = SignWatch(source, schedule, self.examine, self._pause_end)
+
+    def follow_rhythms(self) -> None:
+        """Also tell when a steady rhythm stops, even if the program still computes."""
+        self._silences = RhythmWatch(lambda: self._clocks.pids, self.examine, self._pause_end)
 
     def watch(self, wait: Callable[[float], bool]) -> Iterator[Event]:
         """Yield the events of the program's incidents, until `wait` returns False.
@@ -89,10 +105,14 @@ class Monitor:
                 yield self.incidents.record("timeout", self._examine_at_time_limit())
                 continue
             conclusion, verdict = self.survive(self._take_due_steps), self._steps.latest
-            yield from self.incidents.clear_recovered(verdict)
+            is_silent = self._silences is not None and self._silences.is_silent
+            yield from self.incidents.clear_recovered(verdict, is_silent)
             if conclusion and verdict:
                 if event := self.survive(functools.partial(self._conclude, conclusion, verdict)):
                     yield event
+                    continue  # The front end may have ended the program.
+            if self._silences and (overdue := self.survive(self._silences.check)):
+                yield self.incidents.record(*overdue)
 
     def _take_due_steps(self) -> Conclusion | None:
         """Take each step that the schedule asks for. While a program computes there is none."""
@@ -109,6 +129,8 @@ class Monitor:
     def _conclude(self, conclusion: Conclusion, verdict: "Verdict") -> Event | None:
         """Record a hang. Two conclusions are no hang, and get a line on stderr instead."""
         reason = conclusion.reason
+        if self.signs and reason in ("likely", "parked"):
+            return None  # Only a missing sign says that the program gets nowhere.
         if reason == "cannot_judge":
             console.complain(f"--stall is off. {' '.join(verdict.snapshot.notes)}")
         elif reason == "parked":
@@ -136,13 +158,31 @@ class Monitor:
             return ends - time.time() + time.monotonic()
         return 0.0
 
+    def _pause_end(self) -> float:
+        return max(self.resumed(), self._probe_pause_end() if self.probe_folder else LONG_AGO)
+
     @property
     def time_left(self) -> float:
         return self.time_limit - time.monotonic()
 
     @property
     def seconds_without_progress(self) -> float:
-        return time.monotonic() - self.schedule.last_progress
+        return time.monotonic() - self.last_progress
+
+    @property
+    def last_progress(self) -> float:
+        return self.signs.schedule.last_sign if self.signs else self.schedule.last_progress
+
+    @property
+    def stall(self) -> float | None:
+        return self._options.stall if self.signs else self.schedule.stall
+
+    def silence(self, is_stalled: bool) -> "Silence | None":
+        """Return what has stopped, if anything. A peer's round may find a rank stalled first."""
+        watch = self._silences
+        return (
+            watch.silence() if watch and (watch.is_silent or (is_stalled and self.signs)) else None
+        )
 
     @property
     def standing_verdict(self) -> "Verdict | None":

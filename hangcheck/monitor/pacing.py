@@ -42,6 +42,19 @@ class Backoff:
         return True
 
 
+class StartUp:
+    """Tracks --startup, before whose end a program that has made no progress is not overdue."""
+
+    def __init__(self, until: float) -> None:
+        self.until, self._times_noted = until, 0
+
+    def note_progress(self) -> None:
+        # The first check takes progress for granted, and the second may see Python's own start.
+        self._times_noted += 1
+        if self._times_noted > 2:
+            self.until = 0.0
+
+
 class Stillness:
     """Tracks whether the whole tree has stopped, and whether a proof was tried in that state."""
 

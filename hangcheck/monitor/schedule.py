@@ -7,7 +7,7 @@ to `Schedule.after`, until the answer is a Conclusion or None.
 from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
-from hangcheck.monitor.pacing import Backoff, Budget, MainThread, Stillness
+from hangcheck.monitor.pacing import Backoff, Budget, MainThread, StartUp, Stillness
 
 TICK = 0.1
 NOTICE_AFTER = 10.0
@@ -96,6 +96,7 @@ class Schedule:
         """True if one was taken since the last progress. Ctrl-C leaves no time to take one."""
         self.told: list[Actors] = []
         """The stuck sets that have been told."""
+        self.startup = StartUp(now)
         self.stillness, self._main = Stillness(now), MainThread(now)
         self._proof_budget = Budget(now, 1.5, _SHARE)
         self._lock_proof_budget = Budget(now, 5.0, _SHARE)
@@ -111,6 +112,7 @@ class Schedule:
 
     def note_progress(self, now: float) -> None:
         self.last_progress, self.has_full_snapshot, self._notice_after = now, False, NOTICE_AFTER
+        self.startup.note_progress()
 
     def note_failure(self, now: float) -> None:
         """Hold off after a step that raised an error, since the next may do so too."""
@@ -181,7 +183,8 @@ class Schedule:
     @property
     def _overdue_at(self) -> float:
         """The time at which the lack of progress will have lasted long enough to be told."""
-        return self.last_progress + min(self.stall or NEVER, self._notice_after)
+        limit = min(self.stall or NEVER, self._notice_after)
+        return max(self.last_progress + limit, self.startup.until)
 
     def _after_resting_threads(self, seen: Observation, now: float) -> Next:
         sample, self._sample = self._sample or Observation(), None
@@ -252,6 +255,8 @@ class Schedule:
                 return None
             self.told.append(seen.lasting_likely_set)
             return Conclusion("likely_set", seen.lasting_likely_set)
+        if now < self.startup.until:
+            return None
         if self.stall and now - self.last_progress >= self.stall:
             if not seen.unreadable:
                 return Conclusion("stalled")

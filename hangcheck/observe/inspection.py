@@ -10,6 +10,7 @@ from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.tree import Member
+from hangcheck.scene.beats import Bar, LoopState
 
 
 class Counters(NamedTuple):
@@ -88,6 +89,10 @@ class Inspector(ABC):
     def sample(self, pid: int, tids: list[int], files: Files) -> dict[int, Reading]:
         """Quick readings of a few threads."""
         return {}
+
+    def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+        """Read the progress bars and the main thread's loops of a process that was read before."""
+        return [], []
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         """`Reading.position` of those that run Python code; None for a process not read before."""

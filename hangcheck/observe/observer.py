@@ -20,9 +20,11 @@ from hangcheck.observe.launchers import identify
 from hangcheck.observe.platform import new_inspector
 from hangcheck.observe.source.secrets import in_source
 from hangcheck.observe.tree import Member, Tree
+from hangcheck.scene.beats import Beats
 
 _BRACKET = 0.05
 _MOST_SEARCHED = 500
+_MOST_BEATING = 3
 _BURST_SAMPLES, _BURST_SECONDS, _BURST_THREADS = 40, 0.6, 24
 
 
@@ -127,6 +129,17 @@ class Observer:
                 )
         snapshot.closed &= self.tree.members() == members
         snapshot.complete &= snapshot.closed
+
+    def read_beats(self, pids: list[int]) -> Beats:
+        """Read the rhythms of the first few Pythons, since the first may be only a launcher."""
+        if not self._last:  # A program that has always computed has never been read.
+            self.take_quick_snapshot()
+        beats = Beats(time.time(), [], [])
+        for pid in [pid for pid in pids if pid in self.pythons][:_MOST_BEATING]:
+            bars, loops = self.inspector.beats(pid, self.files)
+            beats.bars.extend(bars)
+            beats.loops.extend(loops)
+        return beats
 
     def read_reach(self, process: Process, parties: list[Thread | Task], briefly: bool) -> None:
         self.inspector.survey(process, parties, self.files, briefly)

@@ -16,7 +16,7 @@ from hangcheck.model.project import Findings
 from hangcheck.model.races import Risk
 from hangcheck.model.report import Report
 from hangcheck.model.secrets import secret_values
-from hangcheck.render import findings, formats, github, junit, private, text
+from hangcheck.render import findings, formats, github, junit, private, text, view
 from hangcheck.render.redact import local_redactor, redact
 from hangcheck.render.saved import load_report
 
@@ -186,6 +186,10 @@ class Publisher:
         )
         kind = report.diagnosis.kind if report.diagnosis else "hang"
         headline = f"no progress for {format_duration(quiet_for)} · {kind} · likely"
+        if report.silence:
+            headline = f"{view.silence_title(report.silence)} · {kind}"
+            if report.silence.step is not None:  # --stall leaves a program alone if it computes.
+                ending = "Use --progress with --stall to end such runs"
         last = f"hangcheck: still watching, since this is no proof. {ending}."
         console.say(f"\n{self.view(report, 2, headline)}\n{_wrapped(last)}")
 

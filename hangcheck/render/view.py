@@ -9,7 +9,7 @@ from hangcheck.durations import format_duration
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Link, StuckActor, Suspect
 from hangcheck.model.names import actor_key, actor_label, capital
-from hangcheck.model.report import Report
+from hangcheck.model.report import Report, Silence
 from hangcheck.model.snapshot import Frame, PastEvent, Process, Snapshot, Task, Thread
 
 _OUTCOMES = {
@@ -131,11 +131,18 @@ def doubts_title(diagnosis: Diagnosis) -> str:
     return "What still runs" if diagnosis.stuck else "Why this is no proof"
 
 
+def silence_title(silence: Silence) -> str:
+    what = "no sign of progress" if silence.step is None else "its rhythm has stopped"
+    return f"{what} for {format_duration(silence.seconds)}"
+
+
 def headline(report: Report) -> str:
     if report.cleared and report.diagnosis:
         seconds = format_duration(max(0, report.cleared - report.started))
         return f"cleared after {seconds} · {report.diagnosis.kind} · the wait came to an end"
     outcome = _OUTCOMES[report.outcome].format(format_duration(report.seconds))
+    if report.silence:
+        outcome += f" · {silence_title(report.silence)}"
     if diagnosis := report.diagnosis:
         if diagnosis.stuck and diagnosis.certainty != "proven":
             parts = [] if report.outcome == "observed" else [outcome]

@@ -1,31 +1,22 @@
-"""`--capture`: copy the program's output on to where it was going, and keep the end of it."""
+"""Copy the program's output on to where it was going, for `--capture` and `--progress`."""
 
 import contextlib
-import fcntl
 import os
 import select
 import subprocess
-import termios
 import threading
 import time
+from collections.abc import Callable
+
+from hangcheck.watching.terminal import PseudoTerminal
 
 _KEPT = 64 * 1024
 
 
-def _channel(target: int) -> tuple[int, int]:
-    """A terminal for a terminal, so that the program buffers and colours as it would have."""
-    if not os.isatty(target):
-        return os.pipe()
-    reader, writer = os.openpty()
-    modes = termios.tcgetattr(writer)
-    modes[1] &= ~termios.OPOST
-    termios.tcsetattr(writer, termios.TCSANOW, modes)
-    fcntl.ioctl(writer, termios.TIOCSWINSZ, fcntl.ioctl(target, termios.TIOCGWINSZ, bytes(8)))
-    return reader, writer
-
-
 class Capture:
-    def __init__(self) -> None:
+    def __init__(self, on_output: Callable[[int, bytes], None] | None = None) -> None:
+        """`on_output` is given the stream's number and each piece of it, in a copier's thread."""
+        self._on_output = on_output
         self._tail, self._cut = b"", False
         self._lock = threading.Lock()
         self._stop_at: float | None = None
@@ -33,9 +24,12 @@ class Capture:
         self.streams: dict[int, int] = {}
         together = os.path.sameopenfile(1, 2)  # One channel keeps the two in order.
         for target in (1,) if together else (1, 2):
-            reader, self.streams[target] = _channel(target)
-            copier = threading.Thread(target=self._copy, args=(reader, target), daemon=True)
-            self._copiers.append(copier)
+            # A terminal stands for a terminal, so that the program buffers and colours as before.
+            terminal = PseudoTerminal(target) if os.isatty(target) else None
+            ends = (terminal.reader, terminal.writer) if terminal else os.pipe()
+            reader, self.streams[target] = ends
+            arguments = (reader, target, terminal)
+            self._copiers.append(threading.Thread(target=self._copy, args=arguments, daemon=True))
         self.streams.setdefault(2, self.streams[1])
 
     def start(self) -> None:
@@ -44,11 +38,13 @@ class Capture:
         for copier in self._copiers:
             copier.start()
 
-    def _copy(self, reader: int, target: int) -> None:
+    def _copy(self, reader: int, target: int, terminal: PseudoTerminal | None) -> None:
         # On an error the channel closes, and the program meets the broken pipe itself.
         with contextlib.suppress(OSError), open(reader, "rb", buffering=0):
             while True:
                 ready = select.select([reader], [], [], 0.25 if self._stop_at is None else 0)[0]
+                if terminal:
+                    terminal.keep_in_step()
                 if ready and not self._pass_on(os.read(reader, 1 << 16), target):
                     return
                 if self._stop_at is not None and (not ready or time.monotonic() > self._stop_at):
@@ -57,6 +53,8 @@ class Capture:
                     return
 
     def _pass_on(self, data: bytes, target: int) -> bool:
+        if self._on_output:
+            self._on_output(target, data)
         with self._lock:
             self._cut |= len(self._tail) + len(data) > _KEPT
             self._tail = (self._tail + data)[-_KEPT:]

@@ -7,6 +7,7 @@ that hangcheck starts itself. To add an option, add a field to `Options` and a r
 Every `hangcheck run` imports this module before it starts the program, so keep its imports cheap.
 """
 
+import re
 from typing import Any, NamedTuple
 
 from hangcheck import files
@@ -42,6 +43,14 @@ class Options(NamedTuple):
     kill_after: float = 30.0
     debug: bool = False
     error_file: str | None = None
+    progress: str | None = None
+    progress_file: str | None = None
+    startup: float | None = None
+
+    @property
+    def has_sign(self) -> bool:
+        """True if the user has named a sign of progress. An empty flag lifts a project's."""
+        return bool(self.progress or self.progress_file)
 
     def arguments(self) -> list[str]:
         """Return the flags that give another `hangcheck run` these options."""
@@ -87,6 +96,10 @@ class Flag:
 
 class PathFlag(Flag):
     """A flag that names a file or a folder to write."""
+
+
+class WatchedPathFlag(PathFlag):
+    """A flag that names a file or a folder that the program writes, and hangcheck only reads."""
 
 
 class ListFlag(Flag):
@@ -138,6 +151,9 @@ class Switch(Flag):
 _TABLE = (
     DurationFlag("--timeout", "D", "End the program after this long: 90, 1.5s, 10m."),
     DurationFlag("--stall", "D", "End it after this long without progress."),
+    Flag("--progress", "REGEX", "Count only a matching line of output as progress."),
+    WatchedPathFlag("--progress-file", "PATH", "Count only a change of this file or folder."),
+    DurationFlag("--startup", "D", "A longer limit before the first progress."),
     DurationFlag("--kill-after", "D", "The most time for a SIGTERM handler: 30s."),
     Switch("--end-if-stuck", "End it once any part is proven stuck, though the rest runs."),
     Switch(
@@ -221,14 +237,28 @@ def parse_run(words: list[str]) -> tuple[list[str], Given] | None:
     return rest, read_given(written)
 
 
+def _check_pattern(pattern: str) -> None:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        message = f"--progress {pattern!r} is not a regular expression: {error}"
+        raise HangcheckError(message) from None
+
+
 def checked(options: Options) -> Options:
     """Refuse options that conflict, or a path that cannot be written, before any program starts."""
     if (options.predict or options.shake) and not options.with_agent:
         raise HangcheckError("--predict and --shake need the agent: leave --no-agent out")
     if options.shake == "" or (options.shake or "").startswith("-"):
         raise HangcheckError("--shake needs a seed: any number, or one from `repeat --shake`")
+    if options.startup and not (options.stall or options.has_sign):
+        raise HangcheckError(
+            "--startup has no limit to lengthen: add --stall, --progress or --progress-file"
+        )
+    if options.progress:
+        _check_pattern(options.progress)
     for flag in FLAGS.values():
-        if isinstance(flag, PathFlag):
+        if isinstance(flag, PathFlag) and not isinstance(flag, WatchedPathFlag):
             files.check_writable(getattr(options, flag.field), flag.name, flag.metavar == "DIR")
     return options
 

@@ -122,7 +122,7 @@ class RankWatch:
 
     def _note_long_wait(self) -> None:
         monitor = self._monitor
-        is_long = monitor.seconds_without_progress >= (monitor.schedule.stall or NOTICE_AFTER) / 2
+        is_long = monitor.seconds_without_progress >= (monitor.stall or NOTICE_AFTER) / 2
         if is_long and monitor.standing_verdict:
             self._long_wait = (monitor.standing_verdict, time.monotonic())
 
@@ -140,13 +140,16 @@ class RankWatch:
     def consult_peers(self, event: Event) -> Outcome | None:
         """Call a round about this rank's hang. Return the outcome, if this rank is to be ended."""
         self._note_long_wait()
-        if event.reason == "likely":
+        why = "likely" if event.reason == "silent" else str(event.reason)
+        if why == "likely":
             # A rank in a wait of no known kind is often only waiting for peers that work.
-            if event.is_unexplained or self._told_of == self._monitor.schedule.last_progress:
+            if event.is_unexplained or self._told_of == self._monitor.last_progress:
                 return None
-        if time.monotonic() < self._next_call and event.reason not in ("hung", "timeout"):
+        # A missing sign is not concluded again soon, so its round cannot be put off.
+        is_urgent = why in ("hung", "timeout") or self._monitor.signs
+        if time.monotonic() < self._next_call and not is_urgent:
             return None
-        return self._call_round(str(event.reason), event.incident)
+        return self._call_round(why, event.incident)
 
     def answer_peers(self) -> Outcome | None:
         """Take part in a round that a peer has called. Return as `consult_peers` does."""
@@ -176,7 +179,11 @@ class RankWatch:
         """Return whether this rank's progress calls a round of this kind off."""
         monitor = self._monitor
         self._note_long_wait()
-        limit = {"stalled": monitor.schedule.stall or math.inf, "likely": NOTICE_AFTER}.get(why, 0)
+        limit = {"stalled": monitor.stall or math.inf, "likely": NOTICE_AFTER}.get(why, 0)
+        if limit and monitor.signs:
+            return not monitor.signs.confirms(limit, is_fatal=why == "stalled")
+        if limit and time.monotonic() < monitor.schedule.startup.until:
+            return True
         if limit and monitor.seconds_without_progress >= limit:
             if monitor.examine(lambda examiner: examiner.check_progress().progressing):
                 monitor.note_progress()
@@ -187,7 +194,8 @@ class RankWatch:
         report = None
         if not self._has_moved(why):
             verdict = self._monitor.examine(lambda e: e.evidence.gather(e.profile()))
-            if why in ("stalled", "likely") and verdict and verdict.progressing:
+            is_judged_here = why in ("stalled", "likely") and not self._monitor.signs
+            if is_judged_here and verdict and verdict.progressing:
                 self._monitor.note_progress()  # The profile has the last word.
             else:
                 report = self._reporter.build(_OUTCOMES.get(why, "observed"), verdict)
@@ -208,9 +216,9 @@ class RankWatch:
             verdict = self._await_verdict(why) if report else "go on"
         merged = self._path(f"merged-{self._round}")
         self._round += 1
-        self._next_call = time.monotonic() + min(2.0, (self._monitor.schedule.stall or 6) / 3)
+        self._next_call = time.monotonic() + min(2.0, (self._monitor.stall or 6) / 3)
         if verdict == "told":
-            self._told_of = self._monitor.schedule.last_progress
+            self._told_of = self._monitor.last_progress
         # Another rank's proof is no reason to end this one, unless it waits for that rank.
         waits = why != "hung" or bool(
             report and report.job and report.job.state.status == "collective"
@@ -271,7 +279,8 @@ class RankWatch:
             report = own
         report.outcome, report.exit_status = own.outcome, own.exit_status
         if why == "likely":
-            if report.diagnosis and report.diagnosis.certainty != "unknown":
+            is_explained = report.diagnosis and report.diagnosis.certainty != "unknown"
+            if is_explained or self._monitor.signs:
                 # The job's hang is told apart from any stuck set that this rank has told.
                 job_hang = self._monitor.incidents.record("likely", None).incident
                 self._reporter.tell_likely_hang(job_hang, report)

@@ -5,6 +5,7 @@ import time
 from typing import TYPE_CHECKING
 
 from hangcheck import __version__
+from hangcheck.diagnose.silence import with_silence
 from hangcheck.errors import ENDED
 from hangcheck.model.diagnosis import Diagnosis
 from hangcheck.model.job import Job
@@ -25,6 +26,10 @@ if TYPE_CHECKING:
 
 _LARGEST_SCRIPT = 12_000
 _PUBLISH_SECONDS = 120.0
+_MAY_BE_BUFFERED = (
+    "The program's stdout is no terminal, so its signs may lie in a buffer. "
+    "`python -u` or `flush=True` would let them out."
+)
 
 
 def publisher_for(options: Options) -> Publisher:
@@ -80,7 +85,7 @@ class Reporter:
     def blank(self, outcome: Outcome, seconds: float | None = None) -> Report:
         elapsed = round(time.time() - self._started if seconds is None else seconds, 3)
         report = Report(FORMAT, outcome, None, __version__, self._command, self._started, elapsed)
-        report.output = self._capture.text() if self._capture else None
+        report.output = self._capture.text() if self._capture and self._options.capture else None
         return report
 
     def build(
@@ -118,13 +123,29 @@ class Reporter:
         self.told[incident] = (report, publisher)
         return publisher
 
+    def _add_silence(self, report: Report) -> None:
+        """Say which sign or rhythm has stopped. A job's report gets this after its merge."""
+        silence = self._monitor.silence(is_stalled=report.outcome == "stalled")
+        if not silence or not report.diagnosis or report.outcome == "hung":
+            return
+        report.silence, report.last_progress = silence, silence.last or self._started
+        # The report is about the moment of the verdict, and gathering evidence took a while.
+        until_verdict = round(self._started + report.seconds - report.last_progress, 3)
+        silence.seconds = max(0.0, min(silence.seconds, until_verdict))
+        report.diagnosis = with_silence(report.diagnosis, silence, self._started)
+        # Before a program is ended, its buffers are flushed. A notice leaves them alone.
+        if report.outcome == "observed" and self._options.progress and not os.isatty(1):
+            report.diagnosis.doubts = [_MAY_BE_BUFFERED, *report.diagnosis.doubts]
+
     def publish(self, incident: "Incident", report: Report, show: bool = True) -> None:
+        self._add_silence(report)
         with deadline.within(_PUBLISH_SECONDS):
             self._file_under(incident, report).publish(report, show)
 
     def tell_likely_hang(self, incident: "Incident", report: Report) -> None:
+        self._add_silence(report)
         publisher, monitor = self._file_under(incident, report), self._monitor
-        seconds = monitor.seconds_without_progress
+        seconds = report.silence.seconds if report.silence else monitor.seconds_without_progress
         monitor.examine(lambda _: publisher.notice(report, seconds, self._options.stall))
 
     def tell_stuck_set(self, incident: "Incident", verdict: "Verdict") -> None:
@@ -147,6 +168,7 @@ class Reporter:
         if self.told and not self.interrupted:
             first, _ = next(iter(self.told.values()))
             report.diagnosis, report.snapshot = first.diagnosis, first.snapshot
+            report.silence = first.silence
         report.exit_status = status
         self._add_probed(report)
         self.publisher.write_requested(report)

@@ -1,5 +1,6 @@
 """`hangcheck run`: one program under the watchdog, from its start to its exit status."""
 
+import contextlib
 import functools
 import os
 import signal
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from hangcheck.watching.probing import Probing
     from hangcheck.watching.ranks import RankWatch
     from hangcheck.watching.reporter import Reporter
+    from hangcheck.watching.signs import Signs
 
 _CTRL_C_SECONDS = 2.5
 _GATHER_SECONDS = 30.0
@@ -38,23 +40,34 @@ def run(command: list[str], options: Options) -> int:
     launch.reserve_standard_streams()
     journal = files.private_folder()
     witness = Witness(journal)
-    try:
-        resolved = launch.resolve(command, journal)
-        this = _Run(command, options, journal if options.with_agent else "", witness)
+    with contextlib.ExitStack() as helpers:
+        helpers.callback(witness.close)
+        resolved, signs = launch.resolve(command, journal), None
+        if options.has_sign:
+            from hangcheck.watching.signs import Signs
+
+            signs = helpers.enter_context(contextlib.closing(Signs(options)))
+        this = _Run(command, options, journal if options.with_agent else "", witness, signs)
         this.start(resolved, timers)
         return this.until_over()
-    finally:
-        witness.close()
 
 
 class _Run:
     def __init__(
-        self, command: list[str], options: Options, journal: str, witness: Witness
+        self,
+        command: list[str],
+        options: Options,
+        journal: str,
+        witness: Witness,
+        signs: "Signs | None",
     ) -> None:
         self._command, self._options, self._journal = command, options, journal
         self._tree, self._witness = new_tree(), witness
         self._relay = Relay(witness, self._tree.note_reaped)
         self._tree.ignored.add(witness.pid)
+        self._signs, matcher = signs, signs.matcher if signs else None
+        if matcher:
+            self._tree.ignored.add(matcher.pid)
         self._is_readable = self._tree.can_read(witness.pid)
         self._started, self._started_at = time.monotonic(), time.time()
         self._capture: Capture | None = None
@@ -66,10 +79,10 @@ class _Run:
             from hangcheck.watching import probing
 
             self._probing = probing.Probing(options.probe or journal, options)
-        if options.capture:
+        if options.capture or matcher:
             from hangcheck.watching import capture
 
-            self._capture = capture.Capture()
+            self._capture = capture.Capture(matcher.feed if matcher else None)
         if options.job is not None:
             from hangcheck.watching import ranks
 
@@ -84,6 +97,13 @@ class _Run:
         if self._options.timeout:
             monitor.time_limit = self._started + self._options.timeout
         monitor.probe_folder = self._probing.folder if self._probing else ""
+        monitor.resumed = lambda: self._relay.resumed
+        if self._signs:
+            monitor.follow_signs(self._signs, self._started, self._options.startup)
+        else:
+            monitor.schedule.startup.until = self._started + (self._options.startup or 0)
+            if not self._options.is_brief:  # A trial gives no notice.
+                monitor.follow_rhythms()
         return monitor
 
     @functools.cached_property
@@ -117,6 +137,8 @@ class _Run:
         launch.let_go([fd for fd in given if fd != 1 or not capture])
         if capture:
             capture.start()
+        if self._signs:
+            self._signs.start()
 
     def until_over(self) -> int:
         relay, ends_on_term = self._relay, self._options.end_on_term
@@ -124,7 +146,8 @@ class _Run:
         monitor = self._monitor
         relay.hold_interrupts = lambda: ends_on_term or monitor.standing_verdict is not None
         for event in monitor.watch(self._wait):
-            self._on_event(event)
+            with self._signs.own_writes() if self._signs else contextlib.nullcontext():
+                self._on_event(event)
         if self._status is not None:
             return self._status
         assert relay.status is not None
@@ -158,9 +181,11 @@ class _Run:
             self._reporter.mark_cleared(event.incident)
         if event.reason is None or (self._options.is_brief and not event.outcome):
             return
+        # Often only one rank draws the bar, so its peers have nothing to say of a rhythm.
+        is_rhythm = event.reason == "silent" and not self._signs
         if event.reason in ("stuck_set", "likely_set") and event.verdict:
             self._reporter.tell_stuck_set(event.incident, self._with_stacks(event.verdict))
-        elif self._rank and event.outcome != "timeout":
+        elif self._rank and event.outcome != "timeout" and not is_rhythm:
             # The program may be gone by now: after a job's verdict, its launcher is quick too.
             if outcome := self._rank.consult_peers(event):
                 self._end(outcome, event.verdict, event)

@@ -105,7 +105,10 @@ def for_run(given: Given) -> Options:
     """Return the options of a run: the project's settings, overridden by the given options."""
     # Only hangcheck passes --end-on-term, and then it has already applied the settings.
     project = {} if given.get("end_on_term") else read()
-    return Options(**project | given)
+    options = Options(**project | given)
+    if "stall" in given and "startup" not in given and not (options.stall or options.has_sign):
+        return options._replace(startup=None)  # `--stall 0` lifts the project's --startup too.
+    return options
 
 
 def only(*names: str) -> Options:

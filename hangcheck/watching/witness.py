@@ -13,30 +13,13 @@ import select
 import signal
 
 from hangcheck.files import remove_folder
+from hangcheck.watching.helper import end_helper, fork_helper
 
 _PROGRAM = b"\0"
 """In place of a signal's number: the program's pid follows."""
 
 
-def _take_another_name() -> None:
-    """`pkill hangcheck` must miss the witness, or the signal would pass for the group's."""
-    with contextlib.suppress(OSError, IndexError):
-        with open("/proc/self/comm", "w") as comm:
-            comm.write("signal-witness")
-        with open("/proc/self/stat", "rb") as stat:
-            start, end = map(int, stat.read().rpartition(b") ")[2].split()[45:47])
-        with open("/proc/self/mem", "r+b", buffering=0) as memory:
-            memory.seek(start)
-            memory.write(b"signal-witness"[: end - start - 1].ljust(end - start, b"\0"))
-
-
 def _serve(questions: int, answers: int, folder: str) -> None:
-    for name in os.listdir("/dev/fd"):
-        if int(name) not in (questions, answers):
-            with contextlib.suppress(OSError):
-                os.close(int(name))
-    os.chdir("/")
-    _take_another_name()
     program = 0
     while question := os.read(questions, 1):
         if question == _PROGRAM:
@@ -57,14 +40,9 @@ class Witness:
         self._folder = folder
         questions, self._questions = os.pipe()
         self._answers, answers = os.pipe()
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
-        self.pid = os.fork()
-        if self.pid == 0:
-            try:
-                _serve(questions, answers, folder)
-            finally:
-                os._exit(0)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        self.pid = fork_helper(
+            "signal-witness", (questions, answers), lambda: _serve(questions, answers, folder)
+        )
         os.close(questions)
         os.close(answers)
         os.set_blocking(self._answers, False)
@@ -85,7 +63,4 @@ class Witness:
 
     def close(self) -> None:
         remove_folder(self._folder)
-        with contextlib.suppress(OSError):
-            if os.waitpid(self.pid, os.WNOHANG)[0] == 0:  # still ours, so its pid is too
-                os.kill(self.pid, signal.SIGKILL)
-                os.waitpid(self.pid, 0)
+        end_helper(self.pid)

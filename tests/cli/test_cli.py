@@ -114,7 +114,7 @@ def test_help_has_an_example_and_the_manual_a_section(lab, command):
     [
         ("hangcheck sm", "smoke"),
         ("hangcheck scenario run slow-s", "slow-scan"),
-        ("hangcheck run --sta", "--stall"),
+        ("hangcheck run --stal", "--stall"),
     ],
 )
 def test_completion(lab, line, offered):

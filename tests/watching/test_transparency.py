@@ -1,14 +1,12 @@
 """Promise 1: a healthy program behaves as it does without hangcheck."""
 
 import os
-import pty
-import select
 import signal
 import subprocess
 
 import psutil
 import pytest
-from support import HANGCHECK, PROVABLE, PYTHON, READY, until
+from support import HANGCHECK, PROVABLE, PYTHON, READY, Terminal, until
 
 SAME = {
     "streams": (
@@ -109,7 +107,7 @@ def test_extra_descriptors_pass_through_and_close_when_the_program_closes_them(l
     assert lab.finish(child, "").status == 0
 
 
-@pytest.mark.parametrize("flags", [(), ("--capture",)])
+@pytest.mark.parametrize("flags", [(), ("--capture",), ("--progress", "x")])
 def test_a_daemon_outlives_the_run(lab, flags):
     daemon = "while [ ! -e go ]; do sleep 0.05; done; echo late; touch done"
     code = f"import subprocess; subprocess.Popen(['sh', '-c', {daemon!r}], start_new_session=True)"
@@ -140,28 +138,6 @@ def test_each_signal_arrives_exactly_once(lab, send, number):
     send(child.pid, number)
     done = lab.finish(child)
     assert (done.status, done.out) == (0, "1\n")
-
-
-class Terminal:
-    def __init__(self, lab, *words):
-        self.fd, other = pty.openpty()
-        streams = dict.fromkeys(("stdin", "stdout", "stderr"), other)
-        command = ["setsid", "--ctty", *words]
-        self.child = lab.start(
-            *command, start_new_session=False, env={"PS1": "$ ", "TERM": "xterm"}, **streams
-        )
-        os.close(other)
-        self.text = ""
-
-    def type(self, keys):
-        os.write(self.fd, keys.encode())
-
-    def expect(self, wanted):
-        while wanted not in self.text:
-            assert select.select([self.fd], [], [], 30)[0], f"no {wanted!r} in {self.text!r}"
-            self.text += os.read(self.fd, 4096).decode(errors="replace")
-        before, _, self.text = self.text.partition(wanted)
-        return before
 
 
 def test_input_pdb_job_control_and_ctrl_c_at_a_terminal(lab):

@@ -33,6 +33,18 @@ class ProcessHeap:
     def attribute(self, address: int, name: str) -> int:
         return address and self._objects.attribute(address, name)
 
+    def attributes(self, address: int) -> dict[str, int]:
+        return self._objects.attributes(address) if address else {}
+
+    def referent(self, reference: int) -> int:
+        """The object that a weak reference leads to, which is `None` once that has died."""
+        return self._objects.field(reference, fields.WEAK_TARGET)
+
+    def real(self, address: int) -> float | None:
+        """The value of a float or an integer."""
+        is_float = address and "float" in self._objects.type_of(address).bases
+        return self._objects.real(address) if is_float else self._objects.integer(address)
+
     def integer(self, address: int) -> int | None:
         return self._objects.integer(address)
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from hangcheck import libraries, parallel
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import reach
+from hangcheck.observe.cpython.beats import read_beats
 from hangcheck.observe.cpython.check import fits
 from hangcheck.observe.cpython.frames import Reading
 from hangcheck.observe.cpython.interpreter import Caches, Interpreter
@@ -30,6 +31,7 @@ from hangcheck.observe.linux.descriptors import Descriptors, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
+from hangcheck.scene.beats import Bar, LoopState
 
 _SHORT_TURN = 300_000
 """Nanoseconds on a CPU: a thread whose turns are shorter does little but wake and wait again."""
@@ -285,6 +287,15 @@ class LinuxInspector(Inspector):
                 )
                 return {tid: reading for tid in tids if (reading := reader.sample(tid))}
         return {}
+
+    def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+        with (
+            contextlib.suppress(OSError, Unreadable),
+            contextlib.closing(LiveMemory(pid)) as memory,
+        ):
+            if runtime := self._runtimes.get(pid):
+                return read_beats(self._program(pid, memory, runtime, files), pid, files)
+        return [], []
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         with (
