@@ -10,6 +10,7 @@ from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.tree import Member
+from hangcheck.scene.beats import Bar, LoopState
 
 
 class Counters(NamedTuple):
@@ -88,6 +89,10 @@ class Inspector(ABC):
     def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
         """Fresh readings of a few threads by their ids, or tasks by their keys."""
         return {}
+
+    def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+        """Read the progress bars and the main thread's loops of a process that was read before."""
+        return [], []
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         """`Reading.position` of those that run Python code; None for a process not read before."""
