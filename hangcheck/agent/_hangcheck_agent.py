@@ -41,13 +41,14 @@ _signal, _getframe, _current_frames = _copy("_signal"), sys._getframe, sys._curr
 _public_os = __import__("os")
 _FOLDER = _public_os.path.dirname(vars().pop("__file__"))
 
-# The watchdog reads these eight straight from memory.
+# The watchdog reads these nine straight from memory.
 STARTS: "dict[int, tuple[str, int, str]]" = {}  # by thread: the line that started it
 HANDLERS: "dict[int, Any]" = {}  # by signal: the handler that the program has set
 ALARM = [0]  # when the real-time timer is due, in whole seconds since 1970; -1 if it repeats
 EXCUSED: "dict[int, None]" = {}  # by thread: those that only keep a test's time limit
 ALONE = [True]  # whether the process has yet to start a thread or to fork
 SPAWNED: "dict[int, tuple[Any, ...]]" = {}  # by pid, for the latest children: the files tried
+FAILING = [0, 0]  # how many children in a row have ended with one status other than 0, and that
 BEGUN: "list[Start]" = []  # the latest threads to begin
 ENDED: "list[tuple[Start, float]]" = []  # the latest threads to end, each with the time
 
@@ -383,6 +384,7 @@ def thread_died(_: None, hook: "Any") -> None:
 
 def _status_decoded(_: int, status: int) -> None:
     """Whoever reaps a child decodes its status next, and that call does not block."""
+    FAILING[:] = FAILING[0] + 1 if status and status == FAILING[1] else 0, status
     if status and _State.deaths < _MOST_DEATHS:
         pid, caller = 0, _getframe(2)
         if any(name in ("_terminate_pool", "kill_workers") for _, _, name in _stack(caller)):

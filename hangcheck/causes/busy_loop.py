@@ -92,8 +92,8 @@ def _evidence(actor: Actor, loop: Loop | None) -> Iterator[str]:
         values = listed(f"`{name}` is {value}" for name, value in loop.values.items())
         yield f"Its way out depends on `{loop.test}`{f', and {values}' if values else ''}."
     if activity and activity.failure:
-        times = f", seen {activity.failures} times" * (activity.failures > 1)
-        yield f"It keeps meeting {activity.failure}{times} in {activity.circles:.0f} s."
+        times = f", at least {activity.failures} times" * (activity.failures > 1)
+        yield f"It keeps meeting the same {activity.failure}{times} in {activity.circles:.0f} s."
     yield "Nothing new was seen in its variables or its data, tallies and clock readings aside."
 
 

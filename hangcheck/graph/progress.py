@@ -82,7 +82,9 @@ class Progress:
         """`unreached` are the actors whose wait no one's work could end."""
         self._graph, self._unreached = graph, unreached
         actors = [] if graph.snapshot.is_one_moment else graph.actors
-        self._active = list(filter(advances, actors))
+        self._active = [
+            a for a in actors if advances(a) and not outlives_cancellation(a, graph.scene)
+        ]
         self._near_main = follow(graph.mains, all_edges)
         self._is_exiting = any(map(is_exiting, self._near_main))
         # A collective's own native threads poll their sockets for as long as it waits.

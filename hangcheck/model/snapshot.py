@@ -428,6 +428,8 @@ class Process:
     deaths: list[Death] = field(default_factory=list)
     past: list[PastEvent] = field(default_factory=list)
     """The latest events, the oldest first."""
+    failed_children: int = 0
+    """How many children in a row have failed as the one before them did."""
     rank: int | None = None
     world: int = 0
     host: str = ""

@@ -19,6 +19,8 @@ from hangcheck.observe.inspection import Counters, View
 
 _FEWEST_SAMPLES = 8
 _MOST_PLACES, _MOST_CLOSE = 16, 12
+_MOST_FAILED = 100_000
+"""A larger count was read from a number that had just been freed."""
 _TRICKLE = 4096
 """Bytes a second: more than a spinner prints, or a poller reads."""
 
@@ -42,6 +44,9 @@ class _Record:
     places: tuple[Hashable, ...] = ()
     """Where its last moves have taken it."""
     name: str = ""
+    runs_own_code: bool = False
+    """The user's code has been seen on the stack. A library's housekeeping has no course."""
+    failed: int = 0
     clients: frozenset[bytes] | None = None
 
 
@@ -204,6 +209,11 @@ class Tracker:
         activity = thread.activity = self._thread(thread, record, counters, reading, resting, now)
         self._judge_burst(thread, burst)
         process, key = view.process, (view.process.pid, thread.tid)
+        failed, record.failed = process.failed_children - record.failed, process.failed_children
+        if 0 < failed < _MOST_FAILED and any(
+            frame.module == "subprocess" for frame in thread.frames
+        ):
+            record.course.note_failed_commands(failed)
         if self._takes_in_data(process, thread, record, reading, traffic, counters, now):
             activity.moved = True
             record.course.note_data(now)
@@ -212,7 +222,8 @@ class Tracker:
         )
         if activity.ran and is_same_call and _woke_from_outside(thread):
             record.course.note_data(now)
-        if reading and any(frame.user for frame in thread.frames):
+        record.runs_own_code |= any(frame.user for frame in thread.frames)
+        if reading and record.runs_own_code:
             turns = counters.turns - record.counters.turns
             self._follow_course(key, activity, record, [*burst, reading], turns, now)
         self._close(activity, record, reading, counters.turns, now)

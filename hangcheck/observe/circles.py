@@ -9,17 +9,38 @@ A thread that uses the CPU is held to more, since a mistake would end a computat
 if all of its state could be compared, or if it meets the same exception again and again.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from hangcheck.model.snapshot import Activity
 from hangcheck.observe.cpython.readings import Reading
 
 BUSY = 0.15
-_MOST_FACTS = 400
+_COMMAND = "failure of a command"
+_MOST_FACTS = 600
 _SHORTEST, _FEWEST_ROUNDS, _FEWEST_CLOSE = 1.5, 3, 2
 _FEWEST_WHOLE = 10
 """The close readings of a busy thread that must agree, with nothing left out of them."""
+
+
+class _Memory(dict[int, None]):
+    """The hashes of the latest facts."""
+
+    def is_new(self, *fact: Hashable) -> bool:
+        is_new = self.pop(key := hash(fact), True) is True
+        self[key] = None  # The oldest is forgotten first, so this one goes to the back.
+        if len(self) > _MOST_FACTS:
+            del self[next(iter(self))]
+        return is_new
+
+    def has_new(self, sort: str, values: Mapping[Any, Hashable]) -> bool:
+        """A variable's first value is no change."""
+        is_new = False
+        for key, value in values.items():
+            is_known = not self.is_new(sort, key)
+            is_new |= self.is_new(sort, key, value) and is_known
+        return is_new
 
 
 @dataclass(slots=True)
@@ -39,9 +60,13 @@ class Course:
     """The states that one actor has been seen in."""
 
     _run: _Run
-    _facts: dict[Hashable, None] = field(default_factory=dict)
+    _own: _Memory = field(default_factory=_Memory)
+    _foreign: _Memory = field(default_factory=_Memory)
+    """Libraries have so many passing values that they would crowd out the user's."""
     _last: Reading | None = None
     _last_failure: tuple[str, int] | None = None
+    _is_astray: bool = False
+    _circles: bool = False
     is_stale: bool = False
     """The actor has run, and its variables have shown nothing new, so a close reading is due."""
 
@@ -49,25 +74,17 @@ class Course:
     def beginning(cls, now: float) -> "Course":
         return cls(_Run(now))
 
-    def _is_new(self, fact: Hashable) -> bool:
-        is_new = self._facts.pop(fact, True) is True
-        self._facts[fact] = None  # The oldest is forgotten first, so this one goes to the back.
-        if len(self._facts) > _MOST_FACTS:
-            del self._facts[next(iter(self._facts))]
-        return is_new
-
-    def _has_new(self, sort: str, values: Iterable[tuple[Hashable, Hashable]]) -> bool:
-        """A variable's first value is no change."""
-        is_new = False
-        for key, value in values:
-            is_known = not self._is_new(hash((sort, key)))
-            is_new |= self._is_new(hash((sort, key, value))) and is_known
-        return is_new
+    def _is_elsewhere(self, position: Hashable) -> bool:
+        """A loop has brief lines that are seldom caught, so one sight of those is no leaving it."""
+        was_astray, self._is_astray = self._is_astray, hash(("at", position)) not in self._own
+        if self._is_astray and self._circles and not was_astray:
+            return False
+        return self._own.is_new("at", position)
 
     def note_variables(self, reading: Reading, now: float) -> bool:
         """Return True if the user's own code is at a new line, or has a new value."""
-        is_elsewhere = self._is_new(("at", reading.own_position))
-        if is_new := self._has_new("own", reading.own_values.items()) or is_elsewhere:
+        is_elsewhere = self._is_elsewhere(reading.own_position)
+        if is_new := self._own.has_new("own", reading.own_values) or is_elsewhere:
             self._run = _Run(now)
         return is_new
 
@@ -75,12 +92,12 @@ class Course:
         """Take in one reading. Return True if something that the actor stores has changed."""
         run, last, self._last = self._run, self._last, reading
         has_new_variables = self.note_variables(reading, now)
-        has_stored = self._has_new("file", files.items())
-        is_new_inside = self._is_new(("in", reading.position))
-        is_new_inside |= self._has_new("library", reading.values.items())
+        has_stored = self._own.has_new("file", files)
+        is_new_inside = self._foreign.is_new("in", reading.position)
+        is_new_inside |= self._foreign.has_new("library", reading.values)
         if contents := reading.contents:
-            has_stored |= self._has_new("stored", contents.own.items())
-            is_new_inside |= is_busy and self._has_new("foreign", contents.foreign.items())
+            has_stored |= self._own.has_new("stored", contents.own)
+            is_new_inside |= is_busy and self._foreign.has_new("foreign", contents.foreign)
             run.close_readings += 1
             run.whole_readings = (run.whole_readings + 1) * contents.is_complete
             self._count_failure(contents.failure)
@@ -100,9 +117,16 @@ class Course:
 
     def _count_failure(self, failure: tuple[str, int] | None) -> None:
         run, before, self._last_failure = self._run, self._last_failure, failure
+        if run.failure == _COMMAND:
+            return  # The exception only reports the command's failure.
         if failure and failure[0] != run.failure:
             run.failure, run.failures = failure[0], 0
         run.failures += failure is not None and failure != before
+
+    def note_failed_commands(self, count: int) -> None:
+        if self._run.failure != _COMMAND:
+            self._run.failure, self._run.failures = _COMMAND, 0
+        self._run.failures += count
 
     @property
     def _keeps_failing(self) -> bool:
@@ -119,6 +143,7 @@ class Course:
         has_gone_round = run.rounds >= _FEWEST_ROUNDS and run.close_readings >= _FEWEST_CLOSE
         repeats_exactly = run.whole_readings >= _FEWEST_WHOLE
         has_lasted = now - run.since >= _SHORTEST and (self._keeps_failing or not is_busy)
-        if has_gone_round and (repeats_exactly or has_lasted):
+        self._circles = has_gone_round and (repeats_exactly or has_lasted)
+        if self._circles:
             activity.circles = max(round(now - run.since, 3), 0.001)
             activity.failure, activity.failures = run.failure, run.failures

@@ -228,6 +228,8 @@ class Reader:
             return
         due = self._objects.integer((self._objects.items(alarm) or [0])[0]) or 0
         self._process.alarm = due < 0 or due > time.time()
+        failing = self._objects.items(self._interpreter.member(agent.MODULE, "FAILING")) or [0]
+        self._process.failed_children = self._objects.integer(failing[0]) or 0
         alone = self._objects.items(self._interpreter.member(agent.MODULE, "ALONE"))
         self._process.always_alone = bool(alone and self._objects.integer(alone[0]))
 

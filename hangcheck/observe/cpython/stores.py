@@ -19,6 +19,14 @@ _LONGEST_PATH = 250
 _PLAIN = ("int", "bool", "float", "str", "bytes", "NoneType")
 
 
+def _is_self_contained(kind: Type) -> bool:
+    """Whether all the state of a native type is in its struct, as a number's is."""
+    is_number = not {"int", "float", "complex", "numpy.number"}.isdisjoint(kind.bases)
+    return (
+        is_number or kind.name.startswith(("itertools.", "datetime.")) or "_iterator" in kind.name
+    )
+
+
 @dataclass(slots=True)
 class Contents:
     """Digests, by the name from which each was reached."""
@@ -82,7 +90,7 @@ class Stores:
             return self._shaped(address, own)
         if any(base.startswith("pathlib.") for base in kind.bases):
             return None, self._path(address), own
-        if is_constant(kind):
+        if is_constant(kind) or kind.name.startswith("weakref."):
             return kind.name, [], own
         return self._container(address, kind, ignored)
 
@@ -110,7 +118,7 @@ class Stores:
         if (items := objects.items(address)) is None:
             # A native object may keep its state behind a pointer, where it cannot be compared.
             size = min(kind.native_size - objects.header, 128)
-            self.contents.is_complete &= size <= 0 or kind.name.startswith("itertools.")
+            self.contents.is_complete &= size <= 0 or _is_self_contained(kind)
             return objects.memory.read(address + objects.header, max(size, 0)), inner, is_own
         if len(items) > _MOST_ITEMS:  # Where each item lies tells when one has been replaced.
             self.contents.is_complete &= objects.type_of(items[0]).name in _PLAIN
