@@ -47,7 +47,7 @@ def find_circling(stuck: StuckSet, _: list[Actor]) -> Finding | None:
             fix = f"Let CancelledError pass in the loop{task.where}: catch only Exception."
             return Finding("busy-loop", summary, [task, waiter], fix)
     # A ticker circles by design, and matters only if the main thread needs it to end.
-    others = (a for a in stuck.others if a.user_frame and stuck.graph.roles[a] != "ticker")
+    others = (a for a in stuck.others if stuck.graph.roles[a] != "ticker")
     needed = (a for a in stuck.chain if a.is_main or not stuck.graph.ticks(a))
     circling = [actor for actor in needed if actor.circles and not actor.wait.is_idle]
     circling += [actor for actor in others if actor.circles and _is_active(actor)]
@@ -70,7 +70,8 @@ def _describe(stuck: StuckSet, actors: list[Actor]) -> Finding:
     actor, *others = actors
     loops = [(frame, frame.loop) for frame in actor.frames if frame.loop]
     frame, loop = min(loops, key=lambda each: not each[0].user, default=(None, None))
-    where = f"the loop at {paths.at(frame.file, loop.line)}" if frame and loop else "a loop"
+    inside = f"a loop inside the call{actor.where}"
+    where = f"the loop at {paths.at(frame.file, loop.line)}" if frame and loop else inside
     if others:
         who = listed(each.title for each in actors)
         summary = f"{capital(who)} keep each other busy{actor.where}, and get nowhere."

@@ -144,7 +144,11 @@ class Progress:
     def is_too_new_to_judge(self) -> bool:
         """Whether an awaited actor, or a server's handler, has been seen only once."""
         judged = self._graph.actors if self._main_listens else self._near_main
-        judged = [] if all(main.circles for main in self._graph.mains) else list(judged)
+        judged = (
+            []
+            if all(main.circles and main.has_moved for main in self._graph.mains)
+            else list(judged)
+        )
         return self._has_unseen_workers or any(actor.activity is None for actor in judged)
 
     @cached_property
@@ -188,7 +192,7 @@ class Progress:
         graph, wait = self._graph, actor.wait
         if outlives_cancellation(actor, graph.scene):
             return []  # However well that task works, it is meant to end.
-        if actor.circles and wait.kind in _ASKS:
+        if actor.circles and actor.has_moved and wait.kind in _ASKS:
             return self._older_workers(actor)
         is_parked = actor in self._near_main and not wait.blocked_by and graph.is_parked(actor)
         if actor in self._unreached and not is_parked and not wait.blocked_by:

@@ -204,6 +204,7 @@ class Monitor:
             with_locals, own = self._options.with_locals, self._options.own
             observer = Observer(self._tree, self._cwd, self._journal, with_locals, own)
             observer.origin, observer.must_finish = self._origin, self._must_finish
+            observer.closer.may_stop = bool(self._options.stall)
             if self._options.debug:
                 from hangcheck.monitor import debug_log
 

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 
 from hangcheck.libraries import known
 from hangcheck.model.snapshot import Activity, Process, Thread
-from hangcheck.observe.circles import BUSY, Course
+from hangcheck.observe.circles import Course
 from hangcheck.observe.closer import Closer
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.inspection import Counters, View
+from hangcheck.scene.actors import BUSY
 
 _FEWEST_SAMPLES = 8
 _MOST_PLACES, _MOST_CLOSE = 16, 12
@@ -213,15 +214,15 @@ class Tracker:
         if 0 < failed < _MOST_FAILED and any(
             frame.module == "subprocess" for frame in thread.frames
         ):
-            record.course.note_failed_commands(failed)
+            record.course.note_failed_commands(failed, now)
         if self._takes_in_data(process, thread, record, reading, traffic, counters, now):
             activity.moved = True
-            record.course.note_data(now)
+            record.course.note_work(now)
         is_same_call = (
             reading and record.reading and reading.own_position == record.reading.own_position
         )
         if activity.ran and is_same_call and _woke_from_outside(thread):
-            record.course.note_data(now)
+            record.course.note_work(now)
         record.runs_own_code |= any(frame.user for frame in thread.frames)
         if reading and record.runs_own_code:
             turns = counters.turns - record.counters.turns
@@ -282,11 +283,15 @@ class Tracker:
             course.add(reading, {}, is_busy, now)
         if activity.ran and course.is_stale and self._close_left:
             self._close_left -= 1
-            close = self._closer.read(*key, is_busy)
+            close = self._closer.read(
+                *key, is_busy, activity.moved and self._close_left > _MOST_CLOSE - 3
+            )
             for reading in close.readings:
                 has_stored = course.add(reading, close.files, is_busy, now)
                 activity.moved |= has_stored and not reading.polls
-        course.judge(activity, wakeups, now)
+        if is_busy and course.is_stale:
+            course.check_native_call(lambda: self._closer.repeats_natively(key[1]), now)
+        course.judge(activity, is_busy, wakeups, now)
 
     def _thread(
         self,

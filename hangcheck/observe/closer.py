@@ -5,12 +5,16 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from hangcheck.model.snapshot import Process, Thread
+from hangcheck.observe import tools
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.file_states import FileStates
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector
+from hangcheck.observe.platform import is_linux
 
-_SAMPLES, _PAUSE, _SECONDS = 16, 0.007, 0.3
+_SAMPLES, _SECONDS = 16, 0.25
+_FEWEST_STATES = 150
+_PAUSE, _LONG_PAUSE = 0.007, 0.06
 
 
 class Close(NamedTuple):
@@ -21,22 +25,40 @@ class Close(NamedTuple):
 class Closer:
     def __init__(self, inspector: Inspector, files: Files) -> None:
         self._inspector, self._files, self._file_states = inspector, files, FileStates()
+        self.may_stop = False
 
-    def read(self, pid: int, key: int, is_busy: bool) -> Close:
-        """One reading shows a resting actor's whole state. A busy one's changes all the time."""
+    def read(self, pid: int, key: int, is_busy: bool, has_moved: bool) -> Close:
+        """One reading shows a resting actor's whole state. One in motion has several to show."""
         readings: list[Reading] = []
         deadline = time.monotonic() + _SECONDS
         while found := self._inspector.sample(pid, [key], self._files, closely=True):
             readings.append(found[key])
             stays_in_call = len(readings) > 4 and len({r.instruction for r in readings}) == 1
-            if not is_busy or stays_in_call or len(readings) == _SAMPLES:
+            if (
+                not (is_busy or has_moved)
+                or (is_busy and stays_in_call)
+                or len(readings) == _SAMPLES
+            ):
                 break
             if time.monotonic() > deadline:
                 break
-            time.sleep(_PAUSE)
+            time.sleep(_PAUSE if is_busy else _LONG_PAUSE)
         texts = (text for each in readings[:1] if each.contents for text in each.contents.texts)
         paths = [self._files.find(self._files.absolute(text)) for text in texts if text != "."]
         return Close(readings, self._file_states.read(paths))
+
+    def repeats_natively(self, tid: int) -> bool:
+        """Whether a thread that stays in one native call only comes back to the same few states.
+
+        A computation has other numbers in its registers each time. Since this stops the thread, it
+        is done only if the user has asked, with --stall, for such a loop to be ended.
+        """
+        try:
+            states = tools.registers(tid, 4) if self.may_stop and is_linux() else []
+        except tools.ToolError:
+            return False
+        earlier, later = set(states[: 2 * len(states) // 3]), states[2 * len(states) // 3 :]
+        return len(later) >= _FEWEST_STATES and sum(s in earlier for s in later) > 0.8 * len(later)
 
     def clients(self, process: Process, thread: Thread) -> frozenset[bytes]:
         """A short request between two of a server's timed polls leaves no other trace."""

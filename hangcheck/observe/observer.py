@@ -56,7 +56,8 @@ class Observer:
         self.origin: Literal["run", "attach"] = "run"
         self.must_finish = False
         self._with_locals = with_locals
-        self.tracker = Tracker(Closer(self.inspector, self.files))
+        self.closer = Closer(self.inspector, self.files)
+        self.tracker = Tracker(self.closer)
         self._bracket: tuple[list[Member], dict[int, dict[int, Counters]]] = ([], {})
         self._last: dict[int, tuple[Member, int | None, View]] = {}
         self._final_clocks: dict[Member, int | None] = {}

@@ -1,4 +1,4 @@
-"""Run py-spy and pystack, each under a deadline."""
+"""Run py-spy, pystack and the sampler of registers, each under a deadline."""
 
 import contextlib
 import json
@@ -82,3 +82,9 @@ def pystack(pid: int, seconds: float) -> dict[int, list[str]]:
         return {int(tid): list(map(str, frames)) for tid, frames in json.loads(text).items()}
     except (ValueError, TypeError, AttributeError):
         raise ToolError("pystack printed something other than a dump") from None
+
+
+def registers(tid: int, seconds: float) -> list[str]:
+    """Digests of a running thread's registers and stack. Each stops that thread for an instant."""
+    command = import_path.command("hangcheck.observe.linux.registers")
+    return _run("the sampler of registers", [*command, str(tid)], seconds).split()

@@ -16,6 +16,7 @@ _CONSTANT = {
     "_socket.socket", "select.poll", "select.epoll", "BaseException", "logging.Logger",
     "pathlib.PurePath", "pathlib._local.PurePath", "property", "staticmethod", "classmethod",
     "method_descriptor", "wrapper_descriptor", "getset_descriptor", "member_descriptor",
+    "_random.Random",
 }  # fmt: skip
 _IN_MEMORY = {"_io.BytesIO", "_io.StringIO"}
 _VALUES = {"complex", "numpy.number", "numpy.bool", "numpy.bool_"}
@@ -79,6 +80,9 @@ class Digester:
         is_waited_on = self._shapes.is_resource(address) and _IN_MEMORY.isdisjoint(kind.bases)
         if is_waited_on or is_constant(kind):
             return kind.name
+        if self._shapes.shape(address).plain and self._shapes.shape(address).read:
+            obj = self._shapes.add(address)  # Its library has said what counts in it.
+            return obj and tuple(obj.values.values())
         if depth and self.ignored and "dict" in kind.bases:
             pairs = objects.pairs(address, _SAMPLE)
             kept = (value for key, value in pairs if objects.key(key) not in self.ignored)

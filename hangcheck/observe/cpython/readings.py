@@ -66,6 +66,7 @@ class Readings:
         own = [raw for raw in raws if not self._files.module(raw.code.file)]
         instruction = (len(raws), raws[0].code.address, raws[0].offset) if raws else ()
         reading = Reading(position(raws), position(own), instruction, polls=bool(skipped))
+        digester.ignored = self._ignored_in(own)
         frames = ((index, raw, self._place(raw)) for index, raw in enumerate(raws[:_MOST_FRAMES]))
         telling = (each for each in frames if self._tells(each[2]))
         for index, raw, frame in itertools.islice(telling, _DIGESTED_FRAMES):
@@ -86,8 +87,6 @@ class Readings:
         scope = self._frames.scope(frame) if frame.user else None
         is_stream = self._known.is_frame("shows progress", frame)
         values = reading.values if frame.module else reading.own_values
-        if scope:
-            digester.ignored = self._ignored(frame, scope)
         for name, address in self._variables(raw, frame, scope).items():
             value = digester.library(address, is_stream) if frame.module else digester.user(address)
             values[depth, raw.code.address, name] = value
@@ -96,6 +95,14 @@ class Readings:
 
     def _ignored(self, frame: Frame, scope: Scope) -> set[str]:
         return self._files.source(frame.file).idle_names | scope.noise
+
+    def _ignored_in(self, raws: list[RawFrame]) -> set[str]:
+        """The attributes and keys that are mere motion to any frame. Frames share their objects."""
+        found: set[str] = set()
+        for frame in map(self._place, raws[:_DIGESTED_FRAMES]):
+            if frame.user and (scope := self._frames.scope(frame)):
+                found |= {name.rpartition(".")[2] for name in self._ignored(frame, scope)}
+        return found
 
     def _variables(self, raw: RawFrame, frame: Frame, scope: Scope | None) -> dict[str, int]:
         """A frame's variables and the values of its expressions, but for mere motion."""
@@ -110,7 +117,7 @@ class Readings:
 
         `holder` is the thread's state or the task's coroutine, which has any exception in hand.
         """
-        stores = Stores(self._program, self._shapes)
+        stores = Stores(self._program, self._shapes, self._ignored_in(raws))
         frames = [(raw, self._place(raw)) for raw in raws[:_MOST_FRAMES]]
         scopes = [self._frames.scope(frame) for _, frame in frames]
         looping = [at for at, scope in enumerate(scopes) if scope and scope.loop_at(raws[at].line)]
@@ -122,6 +129,10 @@ class Readings:
             if (at <= last and self._tells(frame)) or (frame.user and frame.name != "<module>"):
                 with contextlib.suppress(Unreadable):
                     self._add_contents(stores, raw, frame, scope, len(raws) - at)
+        if scopes and scopes[0]:
+            stores.contents.is_backing_off = any(
+                raws[0].line in each for each in scopes[0].retrying
+            )
         stores.contents.failure = self._in_hand(holder) or stores.contents.failure
         return stores.contents
 
@@ -132,8 +143,7 @@ class Readings:
         lines = scope.outermost_loop_at(raw.line) if scope else None
         for name, address in self._variables(raw, frame, scope).items():
             if not (scope and lines) or any(line in lines for line in scope.uses.get(name, ())):
-                ignored = self._ignored(frame, scope) if scope else set()
-                stores.add((depth, raw.code.address, name), address, not frame.module, ignored)
+                stores.add((depth, raw.code.address, name), address, not frame.module)
         if scope:
             stores.add_texts(text for line, text in scope.texts if not lines or line in lines)
 

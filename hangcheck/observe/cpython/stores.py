@@ -38,23 +38,27 @@ class Contents:
     texts: dict[str, None] = field(default_factory=dict)
     """The strings that may name a file or a folder."""
     is_complete: bool = True
+    is_backing_off: bool = False
+    """The innermost frame is in the `except` clause of a loop, as between two tries."""
     failure: tuple[str, int] | None = None
     """The type and the address of an exception that was come across."""
 
 
 class Stores:
-    def __init__(self, program: Program, shapes: Shapes) -> None:
+    def __init__(self, program: Program, shapes: Shapes, ignored: set[str]) -> None:
+        """`ignored` has the attributes, keys and globals whose changes are mere motion."""
+        self._ignored = ignored
         self._program, self._objects, self._shapes = program, program.objects, shapes
         self.contents = Contents()
         self._seen: set[int] = set()
 
-    def add(self, key: Hashable, address: int, is_own: bool, ignored: set[str]) -> None:
-        """Walk one variable. `ignored` has the attributes, keys and globals that only count."""
+    def add(self, key: Hashable, address: int, is_own: bool) -> None:
+        """Walk all that one variable leads to."""
         parts: dict[bool, list[Hashable]] = {True: [], False: []}
         queue = [(address, is_own)]
         for each, own in queue:  # The queue grows as it is walked.
             try:
-                value, inner, stays_own = self._read(each, own, ignored)
+                value, inner, stays_own = self._read(each, own)
             except Unreadable:
                 continue  # It was freed just now, and whatever held it has changed.
             parts[own or isinstance(value, buffers.Data)].append(value)
@@ -67,7 +71,7 @@ class Stores:
             if len(self.contents.texts) < _MOST_TEXTS and 0 < len(text) < _LONGEST_PATH:
                 self.contents.texts[text] = None
 
-    def _read(self, address: int, own: bool, ignored: set[str]) -> tuple[Hashable, list[int], bool]:
+    def _read(self, address: int, own: bool) -> tuple[Hashable, list[int], bool]:
         """An object's own value, what it leads to, and whether that is still the user's."""
         objects, kind = self._objects, self._objects.type_of(address)
         if kind.name in _PLAIN:
@@ -82,7 +86,7 @@ class Stores:
             self.contents.failure = (kind.name.rpartition(".")[2], address)
             return kind.name, [], own
         if kind.name in ("function", "method"):
-            return None, self._named_by(address, ignored), own
+            return None, self._named_by(address), own
         if data := buffers.read(objects, address, kind):
             self.contents.is_complete &= data.is_whole
             return data, [], own
@@ -92,7 +96,7 @@ class Stores:
             return None, self._path(address), own
         if is_constant(kind) or kind.name.startswith("weakref."):
             return kind.name, [], own
-        return self._container(address, kind, ignored)
+        return self._container(address, kind)
 
     def _plain(self, address: int, kind: Type, own: bool) -> Hashable:
         objects = self._objects
@@ -106,15 +110,13 @@ class Stores:
             return objects.field(address, fields.FLOAT_VALUE)
         return objects.integer(address)
 
-    def _container(
-        self, address: int, kind: Type, ignored: set[str]
-    ) -> tuple[Hashable, list[int], bool]:
+    def _container(self, address: int, kind: Type) -> tuple[Hashable, list[int], bool]:
         objects = self._objects
         is_own = not kind.python or self._program.is_own(kind)
         if frame := self._program.interpreter.generator_frame(address):
             return frame.offset, list(self._program.interpreter.variables(frame).values()), True
         named = objects.attributes(address) if kind.python else {}
-        inner = [value for name, value in named.items() if name not in ignored]
+        inner = [value for name, value in named.items() if name not in self._ignored]
         if (items := objects.items(address)) is None:
             # A native object may keep its state behind a pointer, where it cannot be compared.
             size = min(kind.native_size - objects.header, 128)
@@ -124,7 +126,9 @@ class Stores:
             self.contents.is_complete &= objects.type_of(items[0]).name in _PLAIN
             return hash(tuple(items)), inner + items[:: len(items) // _MOST_ITEMS], is_own
         if "dict" in kind.bases:
-            pairs = (pair for pair in objects.pairs(address) if objects.key(pair[0]) not in ignored)
+            pairs = (
+                pair for pair in objects.pairs(address) if objects.key(pair[0]) not in self._ignored
+            )
             items = [part for pair in pairs for part in pair]
         return len(items), inner + items, is_own
 
@@ -139,7 +143,7 @@ class Stores:
         links = [key for keys in obj.links.values() for key in keys]
         return buffers.Data(obj.values.get("changes", 0), is_whole=True), links, False
 
-    def _named_by(self, function: int, ignored: set[str]) -> list[int]:
+    def _named_by(self, function: int) -> list[int]:
         """The globals and the closure of one of the user's functions."""
         objects, owner = self._objects, self._objects.bound_to(function)
         function = objects.field(function, fields.METHOD_FUNCTION) if owner else function
@@ -153,10 +157,15 @@ class Stores:
         self.add_texts(objects.key(each) for each in constants)
         # A method that is called on `self` shows among the names, but not among the globals.
         methods = [
-            objects.attribute(owner, name) for name in names if owner and name not in ignored
+            objects.attribute(owner, name) for name in names if owner and name not in self._ignored
         ]
-        variables = [v for name, v in {**found.closure}.items() if name not in ignored]
-        return [owner, *methods, *variables, *(scope.get(n, 0) for n in names if n not in ignored)]
+        variables = [v for name, v in found.closure.items() if name not in self._ignored]
+        return [
+            owner,
+            *methods,
+            *variables,
+            *(scope.get(n, 0) for n in names if n not in self._ignored),
+        ]
 
     def _path(self, address: int) -> list[int]:
         """A path keeps its text as a list of parts, under a name that differs between releases."""

@@ -89,7 +89,12 @@ def in_loop(loop: ast.While, counts_work: bool) -> set[str]:
     tallies = {n for s, n in steps if _counts(s) and (s in failing or not counts_work)}
     pauses = (part for node in nodes if called(node) in _PAUSES for part in ast.walk(node))
     lengths = set(map(_name, pauses)) | {n for s, n in steps if _is_random(s)}
-    return _idle_names(nodes, (tallies | lengths) & {name for _, name in steps})
+    counted = _idle_names(nodes, (tallies | lengths) & {name for _, name in steps})
+    # What only the handling of an error reads, such as a list of errors, is about the tries too.
+    loads = [
+        node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+    ]
+    return counted | {n.id for n in loads} - {n.id for n in loads if n not in failing}
 
 
 def _counts(statement: ast.AST) -> bool:

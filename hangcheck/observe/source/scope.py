@@ -52,6 +52,8 @@ class Scope:
     """The lines on which each of the expressions stands."""
     texts: list[tuple[int, str]] = field(default_factory=list)
     """The string constants, each with its line."""
+    retrying: list[range] = field(default_factory=list)
+    """The lines of each `except` clause inside a loop."""
     swallowing: list[range] = field(default_factory=list)
     """The lines on which a cancellation is caught, and a loop goes on."""
 
@@ -155,6 +157,8 @@ def study(root: ast.AST, scope: Scope) -> Scope:
             loop, noise, scope.loop_reads[node.lineno] = study_while(node)
             scope.loops.append((node.end_lineno or 0, loop))
             scope.noise |= noise
+            handlers = (each for each in own_nodes(node) if isinstance(each, ast.ExceptHandler))
+            scope.retrying += [range(each.lineno, (each.end_lineno or 0) + 1) for each in handlers]
             scope.swallowing += swallowing_lines(node)
     scope.calls.sort()
     for last, loop in scope.loops:
