@@ -17,7 +17,7 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.names import capital
 from hangcheck.model.snapshot import Loop
-from hangcheck.scene.actors import FEWEST_ROUNDS, Actor
+from hangcheck.scene.actors import FEWEST_ROUNDS, Actor, place_of
 from hangcheck.scene.waits import LoopTest
 
 _LONG_CALL = 2.0
@@ -74,11 +74,13 @@ def _describe(stuck: StuckSet, actors: list[Actor]) -> Finding:
     where = f"the loop at {paths.at(frame.file, loop.line)}" if frame and loop else inside
     if others:
         who = listed(each.title for each in actors)
-        summary = f"{capital(who)} keep each other busy{actor.where}, and get nowhere."
+        summary = f"{capital(who)} keep each other busy, and get nowhere."
     else:
         how = "spins at full speed in" if actor.is_busy else "goes round"
         summary = f"{capital(actor.title)} {how} {where}, and gets nowhere."
     finding = Finding("busy-loop", summary, actors, evidence=list(_evidence(actor, loop)))
+    if others and actor.user_frames and not loop:  # Each is in a handler, which hands the work on.
+        finding.blame = place_of(actor.user_frames[-1])
     if frame and loop and frame.user:
         finding.is_idle = loop.endless and stuck.graph.has_listener and not actor.is_busy
         body = source_of(stuck.scene, frame.file, loop.line, loop.line + 3)
