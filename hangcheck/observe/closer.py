@@ -7,6 +7,7 @@ from typing import NamedTuple
 from hangcheck.model.snapshot import Process, Thread
 from hangcheck.observe import tools
 from hangcheck.observe.cpython.readings import Reading
+from hangcheck.observe.cpython.stores import Contents
 from hangcheck.observe.file_states import FileStates
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector
@@ -43,9 +44,15 @@ class Closer:
             if time.monotonic() > deadline:
                 break
             time.sleep(_PAUSE if is_busy else _LONG_PAUSE)
-        texts = (text for each in readings[:1] if each.contents for text in each.contents.texts)
-        paths = [self._files.find(self._files.absolute(text)) for text in texts if text != "."]
-        return Close(readings, self._file_states.read(paths))
+        contents = readings[0].contents if readings else None
+        return Close(readings, self._files_in(pid, contents) if contents else {})
+
+    def _files_in(self, pid: int, contents: Contents) -> dict[str, Hashable]:
+        files = self._files
+        named = [files.find(files.absolute(text)) for text in contents.texts if text != "."]
+        opened = dict(self._inspector.open_file(pid, fd) for fd in contents.descriptors if fd > 2)
+        states = self._file_states.read([*named, *opened])
+        return {path: (state, opened.get(path)) for path, state in states.items()}
 
     def repeats_natively(self, tid: int) -> bool:
         """Whether a thread that stays in one native call only comes back to the same few states.

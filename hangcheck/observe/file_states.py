@@ -5,10 +5,11 @@ import itertools
 import os
 import stat
 import threading
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 _PATIENCE = 0.2
-_MOST_ENTRIES = 200
+_MOST_ENTRIES = 500
+_KERNELS = ("/proc/", "/sys/")
 _EVERYONES = ("/", "/tmp", "/dev/shm", "/var/tmp")
 
 
@@ -31,10 +32,17 @@ def _read_all(paths: list[str], found: dict[str, Hashable]) -> None:
     for path in paths:
         with contextlib.suppress(OSError, ValueError):
             info = os.stat(path)
-            if stat.S_ISREG(info.st_mode) and not path.startswith(("/proc/", "/sys/")):
+            # The kernel's own files have no size, and their time is that of the last look.
+            if stat.S_ISREG(info.st_mode) and (info.st_size or not path.startswith(_KERNELS)):
                 found[path] = info.st_size, info.st_mtime_ns
             elif stat.S_ISDIR(info.st_mode) and path not in _EVERYONES:
-                with os.scandir(path) as entries:
-                    first = itertools.islice(entries, _MOST_ENTRIES)
-                    times = (entry.stat(follow_symlinks=False).st_mtime_ns for entry in first)
-                    found[path] = info.st_mtime_ns, sum(times)
+                times = itertools.islice(_times_below(path), _MOST_ENTRIES)
+                found[path] = info.st_mtime_ns, sum(times)
+
+
+def _times_below(top: str) -> Iterator[int]:
+    for folder in (folders := [top]):  # The list grows as it is walked.
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                yield entry.stat(follow_symlinks=False).st_mtime_ns
+                folders += [entry.path] * entry.is_dir(follow_symlinks=False)

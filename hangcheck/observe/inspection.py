@@ -1,6 +1,7 @@
 """What a platform must tell of the processes in a tree."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -105,6 +106,10 @@ class Inspector(ABC):
     def modules(self, pid: int) -> dict[str, str]:
         """The file of each module that it has imported."""
         return {}
+
+    def open_file(self, pid: int, fd: int) -> tuple[str, Hashable]:
+        """A path that leads to an open file even if it has no name, and the position in it."""
+        return "", 0
 
     def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
         """The connections that a listener has now, or has had within about a minute."""

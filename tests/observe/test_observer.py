@@ -73,7 +73,7 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
 
 @pytest.mark.parametrize(("name", "is_known"), [("Task-1", True), ("Task-2", False)])
 def test_a_new_task_at_an_old_ones_address_is_new(name, is_known):
-    tracker, tasks = Tracker(), [Task(8, "Task-1"), Task(8, name)]
+    tracker, tasks = Tracker(None), [Task(8, "Task-1"), Task(8, name)]
     for now, task in enumerate(tasks):
         tracker.update([View(Process(1, tasks=[task]), readings={8: Reading()})], now, {})
     assert (tasks[1].activity is not None) == is_known

@@ -1,11 +1,15 @@
 """What is read from the user's source depends on what it does, and not on how it is spelled."""
 
+import argparse
+import asyncio
+import subprocess
+import tarfile
 import textwrap
 
 import pytest
 
 from hangcheck.observe.source import hazards
-from hangcheck.observe.source.file import SourceFile
+from hangcheck.observe.source.file import SourceFile, source_file
 
 
 def source(text):
@@ -79,3 +83,29 @@ def test_stray_releases(text, is_stray):
 )
 def test_hidden_callbacks(text, is_hidden):
     assert bool(hazards.hidden_callback(source(text))) == is_hidden
+
+
+@pytest.mark.parametrize(
+    ("loop", "noise"),
+    [
+        ("while not ready():\n n += 1\n print(n)\n sleep(n)", {"n"}),
+        ("while not ready(n):\n n += 1", set()),
+        ("while n < 5:\n n += 1", set()),
+        ("while take():\n n += 1", set()),
+        ("while True:\n try: go()\n except OSError: n += 1", {"n", "OSError"}),
+        ("while not ready():\n pause = min(2 * pause, 5) + random()\n sleep(pause)", {"pause"}),
+        ("while not ready():\n state = fetch()\n print(state)", set()),
+        ("while at:\n page = fetch(at)\n rows.extend(page)\n at = page.next", {"rows"}),
+        ("while True:\n block = read()\n if block is None: break\n rows.append(block)", set()),
+    ],
+)
+def test_what_is_mere_motion_in_a_loop(loop, noise):
+    text = f"from time import sleep\nfrom random import random\n{loop}"
+    assert source(text).scope(4, "<module>").noise == noise
+
+
+@pytest.mark.parametrize("module", [argparse, asyncio.base_events, subprocess, tarfile])
+def test_any_function_of_a_large_module_can_be_studied(module):
+    file = source_file(module.__file__)
+    scopes = [file.scope(root.lineno, root.name) for root in file.roots[1:]]
+    assert any(scope.loops for scope in scopes) and isinstance(file.idle_names, set)

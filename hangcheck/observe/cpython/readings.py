@@ -110,6 +110,9 @@ class Readings:
             return self._interpreter.globals(raw)
         named = self._frames.named(raw, self._interpreter.variables(raw), scope)
         ignored = self._ignored(frame, scope) if scope else set()
+        # A library's source is parsed only for a frame that sleeps, as a poller's does.
+        if frame.module and "sleep" in frame.source and (own := self._frames.scope(frame)):
+            ignored = own.tries | own.noise
         return {text: value for text, value in named.items() if _is_kept(text, ignored)}
 
     def contents(self, raws: list[RawFrame], holder: int) -> Contents:

@@ -37,6 +37,8 @@ class Contents:
     """What libraries' objects keep for themselves, much of which changes with every call."""
     texts: dict[str, None] = field(default_factory=dict)
     """The strings that may name a file or a folder."""
+    descriptors: set[int] = field(default_factory=set)
+    """The files that the user's code has open, but for its standard streams."""
     is_complete: bool = True
     is_backing_off: bool = False
     """The innermost frame is in the `except` clause of a loop, as between two tries."""
@@ -94,7 +96,7 @@ class Stores:
             return self._shaped(address, own)
         if any(base.startswith("pathlib.") for base in kind.bases):
             return None, self._path(address), own
-        if is_constant(kind) or kind.name.startswith("weakref."):
+        if is_constant(kind) or kind.name.startswith(("weakref.", "_collections._tuplegetter")):
             return kind.name, [], own
         return self._container(address, kind)
 
@@ -123,7 +125,7 @@ class Stores:
             self.contents.is_complete &= size <= 0 or _is_self_contained(kind)
             return objects.memory.read(address + objects.header, max(size, 0)), inner, is_own
         if len(items) > _MOST_ITEMS:  # Where each item lies tells when one has been replaced.
-            self.contents.is_complete &= objects.type_of(items[0]).name in _PLAIN
+            self.contents.is_complete &= objects.type_of(items[0]).name in (*_PLAIN, "tuple")
             return hash(tuple(items)), inner + items[:: len(items) // _MOST_ITEMS], is_own
         if "dict" in kind.bases:
             pairs = (
@@ -138,6 +140,7 @@ class Stores:
         if obj is None or not shape.plain:
             is_file = obj is not None and obj.type == "_io._IOBase" and own
             if is_file and obj and obj.values.get("fd", 3) > 2:
+                self.contents.descriptors.add(obj.values.get("fd", 0))
                 return buffers.stream_state(self._objects, address), [], own
             return None, [], own
         links = [key for keys in obj.links.values() for key in keys]

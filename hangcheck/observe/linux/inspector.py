@@ -324,6 +324,9 @@ class LinuxInspector(Inspector):
             return self._interpreter(pid, memory, self._runtimes[pid]).module_files()
         return {}
 
+    def open_file(self, pid: int, fd: int) -> tuple[str, Hashable]:
+        return f"/proc/{pid}/fd/{fd}", proc.read(f"/proc/{pid}/fdinfo/{fd}").partition(b"\n")[0]
+
     def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
         with contextlib.suppress(OSError):
             return recent_clients(pid, port)

@@ -1,6 +1,7 @@
 """What ends a loop, and what paces it."""
 
 import ast
+from collections.abc import Iterator
 
 from hangcheck.model.snapshot import Loop
 from hangcheck.observe.source import motion
@@ -57,9 +58,9 @@ def _collected_in_cycle(node: ast.While, exits: list[ast.expr]) -> set[str]:
     Once such a cursor repeats, the loop goes round for ever, however much it piles up.
     """
     sources: dict[str, set[str]] = {}
-    for assign in (each for each in own_nodes(node) if isinstance(each, ast.Assign)):
-        for name in (name for target in assign.targets for name in _variables(target)):
-            sources.setdefault(name, set()).update(_variables(assign.value))
+    for target, value in _flows(node):
+        for name in _variables(target):
+            sources.setdefault(name, set()).update(_variables(value))
     deciding = _upstream(sources, {name for test in exits for name in _variables(test)})
     if not any(
         name in _upstream(sources, sources[name] - {name}) for name in deciding & {*sources}
@@ -73,6 +74,16 @@ def _collected_in_cycle(node: ast.While, exits: list[ast.expr]) -> set[str]:
             ):
                 found.add(name)
     return found - deciding
+
+
+def _flows(node: ast.While) -> Iterator[tuple[ast.AST, ast.AST]]:
+    """Each place to which a value goes, with that value. A request goes into its connection."""
+    for each in own_nodes(node):
+        match each:
+            case ast.Assign([target, *_], value) | ast.withitem(value, ast.expr() as target):
+                yield target, value
+            case ast.Expr(ast.Call(ast.Attribute(owner), arguments)):
+                yield from ((owner, argument) for argument in arguments)
 
 
 def _variables(node: ast.AST) -> set[str]:

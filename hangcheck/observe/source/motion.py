@@ -58,7 +58,7 @@ def _steps(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.stmt, str, bool]]:
 def _is_harmless(node: ast.AST) -> bool:
     """Whether a value that goes here changes nothing: it is shown, or is the length of a pause."""
     if isinstance(node, ast.If):
-        values = (getattr(each, "value", each) for each in (*node.body, *node.orelse))
+        values = (getattr(each, "value", None) or each for each in (*node.body, *node.orelse))
         return all(called(value) in _OUTPUT for value in values)
     return called(node) in _OUTPUT | _PAUSES
 
@@ -95,6 +95,16 @@ def in_loop(loop: ast.While, counts_work: bool) -> set[str]:
         node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
     ]
     return counted | {n.id for n in loads} - {n.id for n in loads if n not in failing}
+
+
+def tries_in(loop: ast.While) -> set[str]:
+    """The tallies of a library's loop that go into no call, though a limit may test them."""
+    nodes = list(own_nodes(loop))
+    calls = (node for node in nodes if isinstance(node, ast.Call) and not _is_harmless(node))
+    passed = {
+        _name(part) for call in calls for argument in call.args for part in ast.walk(argument)
+    }
+    return {name for statement, name, _ in _steps(nodes) if _counts(statement)} - passed
 
 
 def _counts(statement: ast.AST) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from hangcheck.libraries import known
 from hangcheck.model.snapshot import Loop
 from hangcheck.observe.source.loops import study_cycle, study_while, swallowing_lines
+from hangcheck.observe.source.motion import tries_in
 from hangcheck.observe.source.syntax import (
     FUNCTIONS,
     Step,
@@ -52,6 +53,8 @@ class Scope:
     """The lines on which each of the expressions stands."""
     texts: list[tuple[int, str]] = field(default_factory=list)
     """The string constants, each with its line."""
+    tries: set[str] = field(default_factory=set)
+    """The tallies of the loops that pause."""
     retrying: list[range] = field(default_factory=list)
     """The lines of each `except` clause inside a loop."""
     swallowing: list[range] = field(default_factory=list)
@@ -157,6 +160,7 @@ def study(root: ast.AST, scope: Scope) -> Scope:
             loop, noise, scope.loop_reads[node.lineno] = study_while(node)
             scope.loops.append((node.end_lineno or 0, loop))
             scope.noise |= noise
+            scope.tries |= tries_in(node) if loop.paced else set()
             handlers = (each for each in own_nodes(node) if isinstance(each, ast.ExceptHandler))
             scope.retrying += [range(each.lineno, (each.end_lineno or 0) + 1) for each in handlers]
             scope.swallowing += swallowing_lines(node)
