@@ -99,6 +99,7 @@ def at_work(stuck: StuckSet, workers: list[Actor]) -> Finding:
     patterns: list[Pattern] = [
         callback_deadlock.find_behind_spinner,
         busy_loop.find_inside_library,
+        busy_loop.find_repeating,
         dead_worker.find_crash_loop,
     ]
     finding = _first(stuck, [gil_held.find], list(stuck.awaited)) or _first(

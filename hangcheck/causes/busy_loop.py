@@ -31,7 +31,7 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
             summary = f"{waits(actor)}{actor.where}, for something that has not come."
             return Finding("busy-loop", summary, [actor], evidence=evidence)
         is_polling = actor.wait.kind in ("sleep", "running") and _has_gone_round(stuck, actor)
-        if frame and is_polling:
+        if (frame or actor.circles) and is_polling:
             return _describe(stuck, [actor])
     return None
 
@@ -98,6 +98,13 @@ def _evidence(actor: Actor, loop: Loop | None) -> Iterator[str]:
         times = f", at least {activity.failures} times" * (activity.failures > 1)
         yield f"It keeps meeting the same {activity.failure}{times} in {activity.circles:.0f} s."
     yield "Nothing new was seen in its variables or its data, tallies and clock readings aside."
+
+
+def find_repeating(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
+    """A library may keep the work in a global of its own, so --stall does not end such a loop."""
+    if all(actor.is_busy and actor.activity and actor.activity.repeats for actor in workers):
+        return _describe(stuck, workers)
+    return None
 
 
 def find_inside_library(stuck: StuckSet, workers: list[Actor]) -> Finding | None:

@@ -54,4 +54,6 @@ def describe(stuck: StuckSet, workers: list[Actor]) -> Finding:
         )
     evidence = evidence or ["It has moved to other code or data."]
     summary = f"The program is still at work: {what}."
+    if first.activity and (first.activity.pinned or first.activity.looping) and not first.has_moved:
+        summary += " Whether it is getting anywhere cannot be judged from outside."
     return Finding("slow", summary, [first], evidence=evidence)

@@ -156,6 +156,8 @@ class Activity:
     """How often it has gone back to waiting since then."""
     circles: float = 0.0
     """For how long the actor has gone round a loop with nothing new in its state, if it has."""
+    repeats: bool = False
+    """The user's own state repeats, though the passing values of a library's calls may not."""
     failure: str = ""
     """The type of the exception that it kept meeting meanwhile."""
     failures: int = 0

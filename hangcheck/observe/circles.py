@@ -105,6 +105,9 @@ class Course:
     """Libraries have so many passing values that they would crowd out the user's."""
     _last: Reading | None = None
     _circles: bool = False
+    _repeats: int = 0
+    """The close readings in a row in which all that the user's variables lead to was as before."""
+    _own_rounds: int = 0
     is_stale: bool = False
     """The actor's variables have shown nothing new, so a close reading is due."""
 
@@ -114,6 +117,7 @@ class Course:
 
     def _start_anew(self, now: float) -> None:
         self._run, self._failures, self._circles = _Run(now), _Failures(), False
+        self._repeats = self._own_rounds = 0
 
     def note_variables(self, reading: Reading, now: float, doubt: int = 0) -> bool:
         """Return True if the user's own code is at a new line, or has a new value."""
@@ -133,7 +137,10 @@ class Course:
         is_new_inside |= self._foreign.has_new("library", reading.values, doubt)
         if contents := reading.contents:
             has_stored |= self._own.has_new("stored", contents.own, doubt)
-            is_new_inside |= is_busy and self._foreign.has_new("kept", contents.foreign, doubt)
+            has_kept = is_busy and self._foreign.has_new("kept", contents.foreign, doubt)
+            is_new_inside |= is_busy and self._foreign.has_new("passing", contents.passing, doubt)
+            is_new_inside |= has_kept
+            self._repeats = (self._repeats + 1) * (contents.is_complete and not has_kept)
             self._run.close_readings += 1
             self._run.whole_readings = (self._run.whole_readings + 1) * contents.is_complete
             self._failures.add_exception(contents, now)
@@ -146,6 +153,7 @@ class Course:
             self.note_work(now)
         if last and last.instruction != reading.instruction:
             self._run.rounds += 1
+            self._own_rounds += last.own_position != reading.own_position
         return has_stored
 
     def note_failed_commands(self, count: int, now: float) -> None:
@@ -171,6 +179,7 @@ class Course:
         has_lasted = now - run.since >= _SHORTEST and (failures.go_on(now) or not is_busy)
         self._circles = has_gone_round and (repeats_exactly or has_lasted)
         self._circles |= run.repeats_natively and is_busy
+        activity.repeats = self._repeats >= _FEWEST_WHOLE and self._own_rounds >= _FEWEST_ROUNDS
         if self._circles:
             activity.circles = max(round(now - run.since, 3), 0.001)
             activity.failure, activity.failures = failures.name, failures.count

@@ -52,7 +52,8 @@ class Closer:
         named = [files.find(files.absolute(text)) for text in contents.texts if text != "."]
         opened = dict(self._inspector.open_file(pid, fd) for fd in contents.descriptors if fd > 2)
         states = self._file_states.read([*named, *opened])
-        return {path: (state, opened.get(path)) for path, state in states.items()}
+        bare = {str(fd): self._inspector.data_passed(pid, fd) for fd in contents.numbers}
+        return {path: (state, opened.get(path)) for path, state in states.items()} | bare
 
     def repeats_natively(self, tid: int) -> bool:
         """Whether a thread that stays in one native call only comes back to the same few states.

@@ -1,6 +1,7 @@
 """The size and the time of the files and folders that a loop names, which is where it may work."""
 
 import contextlib
+import glob
 import itertools
 import os
 import stat
@@ -8,7 +9,7 @@ import threading
 from collections.abc import Hashable, Iterator
 
 _PATIENCE = 0.2
-_MOST_ENTRIES = 500
+_MOST_ENTRIES, _MOST_ENDINGS = 500, 8
 _KERNELS = ("/proc/", "/sys/")
 _EVERYONES = ("/", "/tmp", "/dev/shm", "/var/tmp")
 
@@ -29,7 +30,7 @@ class FileStates:
 
 
 def _read_all(paths: list[str], found: dict[str, Hashable]) -> None:
-    for path in paths:
+    for path in itertools.chain(paths, *map(_with_endings, paths)):
         with contextlib.suppress(OSError, ValueError):
             info = os.stat(path)
             # The kernel's own files have no size, and their time is that of the last look.
@@ -38,6 +39,12 @@ def _read_all(paths: list[str], found: dict[str, Hashable]) -> None:
             elif stat.S_ISDIR(info.st_mode) and path not in _EVERYONES:
                 times = itertools.islice(_times_below(path), _MOST_ENTRIES)
                 found[path] = info.st_mtime_ns, sum(times)
+
+
+def _with_endings(path: str) -> Iterator[str]:
+    """A library may take a name as a stem, as dbm does for `.dat` and SQLite for `-wal`."""
+    if not path.startswith(_KERNELS) and "\0" not in path:
+        yield from itertools.islice(glob.iglob(glob.escape(path) + "[.-]*"), _MOST_ENDINGS)
 
 
 def _times_below(top: str) -> Iterator[int]:

@@ -111,6 +111,10 @@ class Inspector(ABC):
         """A path that leads to an open file even if it has no name, and the position in it."""
         return "", 0
 
+    def data_passed(self, pid: int, fd: int) -> Hashable:
+        """A value that changes as data goes through a bare descriptor, unless that is a log."""
+        return None
+
     def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
         """The connections that a listener has now, or has had within about a minute."""
         return frozenset()

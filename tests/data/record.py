@@ -130,7 +130,8 @@ def dumps(folder):
 
 def replay(folder):
     for script in scenarios.built_in():
-        if script.kind != scenarios.HEALTHY and not script.python:
+        is_wanted = not sys.argv[2:] or Path(script.path).stem in sys.argv[2:]
+        if is_wanted and script.kind != scenarios.HEALTHY and not script.python:
             shutil.copy(script.path, f"{folder}/program.py")
             options = smoke.limits(script, Options(json="report.json", quiet=True, with_code=True))
             subprocess.run(

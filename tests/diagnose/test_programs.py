@@ -39,7 +39,6 @@ UNPROVEN = set(json.loads((DATA / "programs/unproven.json").read_text()))
 WRONG = {
     "sort_job_service": "A pipe's end is known by its process, whose main thread is at work.",
     "file_rendezvous_name_clash+churn": "The busy thread could write the file that is polled for.",
-    "pager_repeats_last_cursor": "It loops through sqlite, whose state cannot be compared.",
     "starved_executor_times_out": "The pool has been starved for 2 s, until a time limit frees it.",
     "grpc_deadline_ends_nested_wait": "The deadline that ends the wait is kept in native code.",
 }

@@ -49,7 +49,7 @@ def array_span(objects: Objects, address: int) -> tuple[int, int] | None:
     data, rank, *pointers = objects.memory.words(address + objects.header, 4)
     rank &= 0xFFFFFFFF
     if not 0 < rank <= 8:
-        return None
+        return None if rank else (data, 8)  # An array of no dimensions holds one number.
     shape, strides = (objects.memory.words(pointer, rank) for pointer in pointers)
     size = max(length * stride for length, stride in zip(shape, strides, strict=True))
     return (data, size) if size < 1 << 48 else None  # A stride may be negative.

@@ -16,7 +16,7 @@ _CONSTANT = {
     "_socket.socket", "select.poll", "select.epoll", "BaseException", "logging.Logger",
     "pathlib.PurePath", "pathlib._local.PurePath", "property", "staticmethod", "classmethod",
     "method_descriptor", "wrapper_descriptor", "getset_descriptor", "member_descriptor",
-    "_random.Random",
+    "_random.Random", "numpy.dtype", "numpy.ufunc", "numpy._ArrayFunctionDispatcher",
 }  # fmt: skip
 _IN_MEMORY = {"_io.BytesIO", "_io.StringIO"}
 _VALUES = {"complex", "numpy.number", "numpy.bool", "numpy.bool_"}

@@ -132,6 +132,9 @@ class Readings:
             if (at <= last and self._tells(frame)) or (frame.user and frame.name != "<module>"):
                 with contextlib.suppress(Unreadable):
                     self._add_contents(stores, raw, frame, scope, len(raws) - at)
+        # The clock is a part of such a loop's state, and never repeats.
+        loops = (scope.loop_at(raws[at].line) for at, scope in enumerate(scopes) if scope)
+        stores.contents.is_complete &= not any(loop and loop.clocked for loop in loops)
         if scopes and scopes[0]:
             stores.contents.is_backing_off = any(
                 raws[0].line in each for each in scopes[0].retrying
@@ -154,7 +157,7 @@ class Readings:
         """The exception that is being handled, which is one of the struct's first words."""
         objects = self._program.objects
         with contextlib.suppress(Unreadable):
-            for word in objects.memory.words(holder, 40):
+            for word in objects.memory.words(holder, 48):
                 if self._program.referents.is_object(word):
                     if "BaseException" in (kind := objects.type_of(word)).bases:
                         return kind.name.rpartition(".")[2], word

@@ -4,6 +4,7 @@ That is whatever its variables lead to, the globals of the user's functions that
 contents of arrays and databases, and the names of files.
 """
 
+import contextlib
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
@@ -16,6 +17,7 @@ from hangcheck.observe.cpython.shapes import Shapes
 
 _MOST_OBJECTS, _MOST_ITEMS, _MOST_TEXTS = 1500, 100, 60
 _LONGEST_PATH = 250
+_HIGHEST_FD, _MOST_FDS = 256, 12
 _PLAIN = ("int", "bool", "float", "str", "bytes", "NoneType")
 
 
@@ -35,10 +37,14 @@ class Contents:
     """The user's objects, and the data in any array or database."""
     foreign: dict[Hashable, int] = field(default_factory=dict)
     """What libraries' objects keep for themselves, much of which changes with every call."""
+    passing: dict[Hashable, int] = field(default_factory=dict)
+    """The same, where only the frame of a library's call leads to it."""
     texts: dict[str, None] = field(default_factory=dict)
     """The strings that may name a file or a folder."""
     descriptors: set[int] = field(default_factory=set)
     """The files that the user's code has open, but for its standard streams."""
+    numbers: set[int] = field(default_factory=set)
+    """The user's small numbers, any of which may be a bare descriptor."""
     is_complete: bool = True
     is_backing_off: bool = False
     """The innermost frame is in the `except` clause of a loop, as between two tries."""
@@ -63,10 +69,19 @@ class Stores:
                 value, inner, stays_own = self._read(each, own)
             except Unreadable:
                 continue  # It was freed just now, and whatever held it has changed.
-            parts[own or isinstance(value, buffers.Data)].append(value)
+            # A library's call makes arrays for its own use, which is no storing.
+            is_data = isinstance(value, buffers.Data) and (is_own or self._is_shaped(each))
+            parts[own or is_data].append(value)
             queue += [(address, own and stays_own) for address in inner if address]
         self.contents.own[key] = hash(tuple(parts[True]))
-        self.contents.foreign[key] = hash(tuple(parts[False]))
+        (self.contents.foreign if is_own else self.contents.passing)[key] = hash(
+            tuple(parts[False])
+        )
+
+    def _is_shaped(self, address: int) -> bool:
+        with contextlib.suppress(Unreadable):
+            return bool(self._shapes.name(address))
+        return False
 
     def add_texts(self, texts: Iterable[str]) -> None:
         for text in texts:
@@ -96,6 +111,8 @@ class Stores:
             return self._shaped(address, own)
         if any(base.startswith("pathlib.") for base in kind.bases):
             return None, self._path(address), own
+        # Chance is no progress, but a search by chance does not repeat itself either.
+        self.contents.is_complete &= "_random.Random" not in kind.bases
         if is_constant(kind) or kind.name.startswith(("weakref.", "_collections._tuplegetter")):
             return kind.name, [], own
         return self._container(address, kind)
@@ -110,7 +127,10 @@ class Stores:
             return objects.length(address), objects.raw_bytes(address, 4096)
         if kind.name == "float":
             return objects.field(address, fields.FLOAT_VALUE)
-        return objects.integer(address)
+        number = objects.integer(address)
+        if own and number and 2 < number < _HIGHEST_FD and len(self.contents.numbers) < _MOST_FDS:
+            self.contents.numbers.add(number)
+        return number
 
     def _container(self, address: int, kind: Type) -> tuple[Hashable, list[int], bool]:
         objects = self._objects

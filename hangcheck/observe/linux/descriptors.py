@@ -34,6 +34,14 @@ def open_on(pid: int, fd: int) -> str:
     return link + _info(pid, fd, "eventfd-id") if link == _EVENT else link
 
 
+def data_passed(pid: int, fd: int) -> str:
+    """A file's position. A pipe has none, so there it is all that the process has read."""
+    flags = int(_info(pid, fd, "flags") or "0", 8)
+    if open_on(pid, fd).startswith("pipe:") and not flags & os.O_WRONLY:
+        return proc.read(f"/proc/{pid}/io").decode().partition("\n")[0]
+    return "" if flags & os.O_APPEND else _info(pid, fd, "pos")
+
+
 def _open_files(pid: int) -> Iterator[tuple[int, str]]:
     return ((fd, open_on(pid, fd)) for fd in proc.numbers(f"/proc/{pid}/fd"))
 

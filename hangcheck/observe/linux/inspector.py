@@ -28,7 +28,7 @@ from hangcheck.observe.inspection import Counters, Depth, Inspector, View
 from hangcheck.observe.linux import alarms, kernel, namespaces, proc
 from hangcheck.observe.linux.census import Census
 from hangcheck.observe.linux.clients import recent_clients
-from hangcheck.observe.linux.descriptors import Descriptors, open_devices, open_on
+from hangcheck.observe.linux.descriptors import Descriptors, data_passed, open_devices, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
@@ -326,6 +326,9 @@ class LinuxInspector(Inspector):
 
     def open_file(self, pid: int, fd: int) -> tuple[str, Hashable]:
         return f"/proc/{pid}/fd/{fd}", proc.read(f"/proc/{pid}/fdinfo/{fd}").partition(b"\n")[0]
+
+    def data_passed(self, pid: int, fd: int) -> Hashable:
+        return data_passed(pid, fd)
 
     def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
         with contextlib.suppress(OSError):
