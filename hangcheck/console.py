@@ -13,6 +13,7 @@ _COMMAND = re.compile(r"^(\s*):(?=:)|(#)(?=#(?:vso)?\[)", re.MULTILINE)
 _ASCII = str.maketrans("·▶│└─×…", "->|`-x~")
 _PATIENCE = 2.0
 _diverted: list[str] = []
+_is_stdout_taken: list[bool] = []
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -63,6 +64,12 @@ def divert(path: str | None) -> None:
     _diverted[:] = [path] if path else []
 
 
+def leave_stdout_to(path: str | None) -> str | None:
+    """If a file is to go to stdout, a command's result goes to stderr instead. Return the path."""
+    _is_stdout_taken.extend([True] * (path == "-"))
+    return path
+
+
 def say(text: str, wait: bool = True) -> bool:
     """Write to stderr, and return whether all of the text went out.
 
@@ -83,7 +90,9 @@ def say(text: str, wait: bool = True) -> bool:
 
 def show(text: str) -> None:
     """Print a command's result, in whatever encoding the terminal has."""
-    if sys.stdout is not None:
+    if _is_stdout_taken:
+        say(text)
+    elif sys.stdout is not None:
         sys.stdout.buffer.write(encode(f"{text}\n", sys.stdout.encoding))
         sys.stdout.flush()
 

@@ -9,6 +9,9 @@ from typing import Any
 
 from hangcheck.errors import HangcheckError, reason
 
+STDOUT = "-"
+"""In place of a file's name."""
+
 
 def open_text(stream: "io.BufferedReader[Any]") -> io.TextIOWrapper:
     """UTF-8, UTF-16 or UTF-32, with any line ends. A bad byte spoils one character."""
@@ -38,7 +41,11 @@ def read_text(path: str) -> str:
 def _is_stream(path: str) -> bool:
     """/dev/stdout, a FIFO or the like, which must be written to and not replaced."""
     try:
-        return path.startswith(("/dev/std", "/dev/fd/")) or not stat.S_ISREG(os.stat(path).st_mode)
+        return (
+            path == STDOUT
+            or path.startswith(("/dev/std", "/dev/fd/"))
+            or not stat.S_ISREG(os.stat(path).st_mode)
+        )
     except OSError:
         return False
 
@@ -61,15 +68,20 @@ def _take_over_rights(fd: int, path: str) -> None:
         os.fchown(fd, old.st_uid, old.st_gid)
 
 
+def append(path: str, content: str | bytes) -> None:
+    """The file is opened anew each time, so that it can be rotated."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK  # A FIFO may have no reader.
+    with open(os.dup(1) if path == STDOUT else os.open(path, flags, 0o600), "wb") as file:
+        if path != STDOUT:
+            os.set_blocking(file.fileno(), True)
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
 def write_atomically(path: str, content: str | bytes) -> None:
     """A new file is private to its owner, since it may quote the user's code."""
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     if _is_stream(path):
-        fd = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK)  # A FIFO may have no reader.
-        with open(fd, "wb") as file:
-            os.set_blocking(fd, True)
-            file.write(data)
-        return
+        return append(path, data)
     path = os.path.realpath(path)
     os.makedirs(os.path.dirname(path), exist_ok=True)
     partial = f"{os.path.dirname(path)}/.{os.urandom(6).hex()}.partial"

@@ -92,7 +92,7 @@ def test_what_has_run_is_said_only_where_the_interpreter_tells(lab, python):
     done = lab.run(SKIPPED, python=[python.executable])
     minor = int(python.version.split(".")[1])
     why = done.diagnosis["suspects"][0]["why"]
-    assert ("finish() was called" in why) == (minor >= 11 and not python.free_threaded), why
+    assert "finish() was called" in why, why  # The history has that, whatever the interpreter.
     assert ("line 7 never ran" in why) == (minor >= 12 and not python.free_threaded), why
 
 

@@ -63,6 +63,8 @@ def _has_possible_holder(stuck: StuckSet, waiter: Actor) -> bool:
     for peer in stuck.graph.actors if lock.is_shared else stuck.scene.peers(waiter):
         if not peer.frames or peer.wait.kind not in ("running", "sleep") or stuck.graph.ticks(peer):
             continue
+        if waiter.request and (not peer.user_frame or (peer.request and peer.age < waiter.waited)):
+            continue  # A request that came after the wait began cannot have taken the lock.
         if peer.reach and not peer.reach.gap and not lock.is_shared:
             if peer.reach.has_any({lock.key}):
                 return True

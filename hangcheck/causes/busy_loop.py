@@ -10,7 +10,7 @@ The witness is an actor that was seen to go round a loop, with nothing new in it
 from collections.abc import Iterator
 
 from hangcheck.causes.finding import Finding, listed, waits
-from hangcheck.graph.progress import computes, outlives_cancellation
+from hangcheck.graph.progress import computes, outlives_cancellation, spins
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.lines import source_of
 from hangcheck.model import paths
@@ -51,6 +51,8 @@ def find_circling(stuck: StuckSet, _: list[Actor]) -> Finding | None:
     needed = (a for a in stuck.chain if a.is_main or not stuck.graph.ticks(a))
     circling = [actor for actor in needed if actor.circles and not actor.wait.is_idle]
     circling += [actor for actor in others if actor.circles and _is_active(actor)]
+    # A spin in one wait for a device or a peer repeats too, but is that wait and no loop.
+    circling = [actor for actor in circling if actor.has_moved or not spins(actor)]
     return _describe(stuck, circling) if any(map(_is_active, circling)) else None
 
 

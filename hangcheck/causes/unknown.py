@@ -1,6 +1,7 @@
 """unknown: no pattern has a witness, so say where the trail ends and who else may be involved."""
 
 from hangcheck.causes.finding import Finding, listed, waits
+from hangcheck.graph.requests import has_request
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.unknowns import Unknown, unknown_at
 from hangcheck.model.diagnosis import Kind
@@ -20,7 +21,9 @@ def describe(stuck: StuckSet) -> Finding:
     finding = Finding("unknown", f"{waits(actor)}{actor.where}.", [actor], is_idle=True)
     if actor.thread and actor.thread.logged and actor.thread.logged.timed:
         finding.summary += " The wait has a time limit, so this may be no hang."
-    elif wait.kind == "signal" or actor in stuck.signals or actor in stuck.parks:
+    elif not has_request(actor) and (
+        wait.kind == "signal" or actor in stuck.signals or actor in stuck.parks
+    ):
         finding.summary += " It looks parked until a signal comes."
     elif unknown := unknown_at(stuck.scene, actor):
         finding.summary += f" The trail ends in {unknown}, which hangcheck does not understand."

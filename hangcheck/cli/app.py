@@ -10,7 +10,7 @@ from hangcheck import __version__
 from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError
 
 COMMANDS = (
-    "run", "attach", "explain", "report", "scenario", "smoke", "repeat", "matrix", "bisect",
+    "run", "attach", "explain", "report", "list", "scenario", "smoke", "repeat", "matrix", "bisect",
     "reduce", "cure", "merge", "doctor", "cache",
 )  # fmt: skip
 

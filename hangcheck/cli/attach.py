@@ -4,14 +4,14 @@ from typing import Annotated
 
 import typer
 
-from hangcheck.cli import errors_saved_to, flags, start_debug_log
-from hangcheck.cli.attaching import diagnose
+from hangcheck.cli import attaching, errors_saved_to, flags, start_debug_log
+from hangcheck.errors import HangcheckError
 from hangcheck.watching.options import Given, Options
 
 
 @flags.from_table(
     "--own", "--job", "--json", "--out", "--locals", "--code", "--no-redact", "--all", "--debug",
-    "--error-file",
+    "--error-file", "--notice", "--events", "--on-hang", "--metrics",
 )  # fmt: skip
 def attach(
     given: Given,
@@ -30,7 +30,13 @@ def attach(
             ),
         ),
     ] = False,
-) -> None:
+    follow: Annotated[
+        bool, typer.Option("--follow", help="Keep watching, and tell each incident.")
+    ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if something is stuck, and else with 0.")
+    ] = False,
+) -> int:
     """Diagnose a running process and its descendants, without disturbing them.
 
     Example: hangcheck attach --match train.py
@@ -38,7 +44,21 @@ def attach(
     options = Options(**given)
     start_debug_log(options)
     with errors_saved_to(options.error_file):
-        diagnose(pid, match, native, options)
+        if follow and check:
+            raise HangcheckError("give either --follow or --check")
+        if (follow or check) and (native or options.job is not None):
+            raise HangcheckError(
+                "--native and --job are for a single look, without --follow or --check"
+            )
+        if options.has_alerts and not follow:
+            raise HangcheckError("--events, --on-hang and --metrics need --follow")
+        if follow:
+            attaching.follow(pid, match, options)
+        elif check:
+            return int(attaching.is_stuck(pid, match, options))
+        else:
+            attaching.diagnose(pid, match, native, options)
+    return 0
 
 
 def register(app: typer.Typer) -> None:

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 
 import typer
 
+from hangcheck import console
 from hangcheck.watching.options import FLAGS, Flag, ListFlag, Switch, read_given
 
 Command = Callable[..., Any]
@@ -31,6 +32,7 @@ def _option(name: str, with_opposite: bool = False) -> Any:
         help=flag.help,
         hidden=flag.is_internal,
         show_default=False,
+        callback=console.leave_stdout_to if name == "--json" else None,
     )
 
 

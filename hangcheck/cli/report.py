@@ -15,6 +15,7 @@ from hangcheck.errors import HangcheckError
 
 class Format(enum.StrEnum):
     text = "text"
+    brief = "brief"
     md = "md"
     html = "html"
     junit = "junit"
@@ -51,6 +52,7 @@ def report(
     from hangcheck import api
     from hangcheck.model import codec
     from hangcheck.render import formats, private, text
+    from hangcheck.render.saved import report_file
 
     files.check_writable(output, "-o")
     form = form or _BY_SUFFIX.get(os.path.splitext(output or "")[1].lower(), Format.text)
@@ -75,7 +77,7 @@ def report(
         if form is Format.text and not output:
             content = text.render(saved, console.width(1), console.uses_colour(1), show_all) + "\n"
         else:
-            content = formats.render(saved, form, show_all)
+            content = formats.render(saved, form, show_all, report_file(path))
     if output:
         files.write_or_fail(output, content)
     else:

@@ -4,8 +4,10 @@ from hangcheck.causes.finding import Finding, library_advice, own_line, waits
 from hangcheck.causes.suspects import find_clues
 from hangcheck.causes.suspects.clue import Clue
 from hangcheck.diagnose.chain import links
+from hangcheck.diagnose.held_up import requests_behind
 from hangcheck.diagnose.premature import unless_premature
 from hangcheck.diagnose.program import Cause, Program
+from hangcheck.graph.requests import has_request
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Certainty, Diagnosis, Place, StuckActor
 from hangcheck.model.snapshot import Snapshot
@@ -27,7 +29,8 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         {actor.where: f"{waits(actor)}{actor.where}." for actor in quoted[::-1]}.values()
     )
     notes = dict.fromkeys(note for actor in quoted for note in actor.wait.notes)
-    clues = find_clues(stuck, finding)
+    is_healthy = finding.is_idle and not finding.witness
+    clues = [] if is_healthy else find_clues(stuck, finding)
     return Diagnosis(
         finding.kind,
         "proven" if ends_program else certainty,
@@ -36,7 +39,7 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         _fixes(cause, clues),
         [*reversed(restated), *finding.evidence, *notes, *stuck.scene.libraries.failures.values()],
         chain,
-        [] if ends_program or finding.kind == "slow" else _doubts(program, finding),
+        [] if ends_program or finding.kind == "slow" or is_healthy else _doubts(program, finding),
         finding.is_idle and not proven,
         stuck=list(map(_row, proven)),
         others=_others(
@@ -46,6 +49,8 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         ),
         restated=len(restated),
         suspects=[clue.suspect for clue in clues],
+        requests=requests_behind(stuck, finding, program.hold_ups),
+        is_healthy=is_healthy,
     )
 
 
@@ -125,6 +130,8 @@ def _is_held_up(program: Program, actor: Actor) -> bool:
         or actor.was_reported
     ):
         return False
+    if has_request(actor):
+        return any(actor is each.waiter for each in program.hold_ups)
     has_work = graph.roles[actor] == "work" or kind == "lock"
     return has_work and not (
         actor.has_time_limit or graph.is_parked(actor) or graph.can_move(actor)

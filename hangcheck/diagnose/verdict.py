@@ -11,7 +11,7 @@ from hangcheck.diagnose.describe import describe
 from hangcheck.diagnose.job import diagnose_job
 from hangcheck.diagnose.program import Program
 from hangcheck.diagnose.ranks import Rank, absent_ranks, rank_leaders, rank_state
-from hangcheck.graph import outside, progress
+from hangcheck.graph import outside, progress, requests
 from hangcheck.graph.build import build_scene
 from hangcheck.graph.graph import Graph
 from hangcheck.graph.proof import Obstacle, Proof
@@ -41,10 +41,12 @@ class Stall(NamedTuple):
     """No working actor is of use to them either."""
 
 
+def _entry(actor: Actor) -> tuple[str, str]:
+    return actor.key, " ".join(f"{frame.file}:{frame.line}" for frame in actor.user_frames)
+
+
 def _signature(actors: list[Actor]) -> Signature:
-    return frozenset(
-        (a.key, " ".join(f"{f.file}:{f.line}" for f in a.frames if f.user)) for a in actors
-    )
+    return frozenset(map(_entry, actors))
 
 
 class Verdict:
@@ -147,13 +149,31 @@ class Verdict:
             if cause.finding.kind != "orphaned-wait"
         ]
 
-    def aside(self, seconds: float) -> Signature:
-        """A likely stuck set, with a cause of its own, that has not moved for this long."""
-        for cause in (cause for cause in self._whole.faults if not cause.proven):
-            first = cause.finding.witness[0]
-            if first.activity and first.activity.quiet >= seconds:
-                return _signature([first])
-        return frozenset()
+    @property
+    def is_server(self) -> bool:
+        return requests.is_server(self._whole.graph)
+
+    @property
+    def held_up(self) -> dict[tuple[str, str], float]:
+        """The actors whose waits are to be told if they last, with the seconds so far."""
+        return {_entry(each.waiter): each.seconds for each in reversed(self._whole.hold_ups)}
+
+    def harmless_tasks(self, seconds: float) -> set[tuple[int, int]]:
+        """The pids and keys of the tasks that have waited this long, and are not held up."""
+        held = {actor for each in self._whole.hold_ups for actor in (each.head, each.waiter)}
+        old = (a for a in self.actors if a not in held and max(a.waited, a.age) >= seconds)
+        return {(a.process.pid, a.task.key) for a in old if a.task and a.wait.kind != "loop"}
+
+    def by_cause(self, held_up: Signature) -> list[Signature]:
+        """Sort held-up actors into those with one cause, the longest wait first."""
+        groups: dict[str, set[tuple[str, str]]] = {}
+        known: dict[str, str] = {}  # Waits at one place are taken to have one cause.
+        for each in self._whole.hold_ups:
+            if (entry := _entry(each.waiter)) in held_up:
+                if entry[1] not in known:
+                    known[entry[1]] = self.about(frozenset([entry])).fingerprint
+                groups.setdefault(known[entry[1]], set()).add(entry)
+        return list(map(frozenset, groups.values()))
 
     @property
     def stall(self) -> Stall:
@@ -177,6 +197,21 @@ class Verdict:
         """Whether one of these actors is still there, and somewhere else."""
         places = dict(_signature(self.actors))
         return any(places.get(actor, place) != place for actor, place in signature)
+
+    def still_holds(self, signature: Signature, seconds: float) -> bool:
+        """Whether one of these actors has been in its wait for this long, or another is held there.
+
+        An actor counts by its age alone, since a look may catch a poller between two tries.
+        """
+        keys, places = dict(signature), set(dict(signature).values())
+        if any(a.key in keys and a.user_frame and a.waited >= seconds for a in self.actors):
+            return True
+        old = (entry for entry, age in self.held_up.items() if age >= seconds)
+        return any(key in keys or place in places for key, place in old)
+
+    def has_all(self, signature: Signature) -> bool:
+        """Whether these actors are all still there, and where they were."""
+        return signature <= _signature(self.actors)
 
     @property
     def wants_reach(self) -> list[Actor]:
@@ -284,6 +319,7 @@ class Verdict:
     def wants_leads(self) -> list[Actor]:
         """The actors whose waits some code should have ended, the most telling first."""
         causes = [cause for program in self._programs for cause in program.causes]
+        causes[1:1] = map(self._whole.cause_of, self._whole.hold_ups[:1])
         wanted = (each for each in causes[:_MOST_CAUSES] if not tell_all(each.stuck, each.finding))
         return list(dict.fromkeys(a for stuck, found, _ in wanted for a in waiters(stuck, found)))
 
@@ -324,14 +360,13 @@ class Verdict:
         return rank_state(rank, self._whole, self.diagnosis)
 
     def about(self, signature: Signature) -> Diagnosis:
-        """The diagnosis of one of the `proven` sets, or of the one that is `aside`."""
+        """The diagnosis of one of the `proven` sets, or of actors that are `held_up`."""
         whole = self._whole
         for cause in (*whole.causes, *whole.faults):
-            if (
-                _signature(cause.blocking_actors if cause.proven else cause.finding.witness[:1])
-                == signature
-            ):
+            if cause.proven and _signature(cause.blocking_actors) == signature:
                 return describe(whole, cause, self.hung)
+        for each in (each for each in whole.hold_ups if _entry(each.waiter) in signature):
+            return describe(whole, whole.cause_of(each), self.hung)
         return self.diagnosis
 
     @cached_property

@@ -3,7 +3,7 @@
 from hangcheck.graph.text import symbols
 from hangcheck.scene.actors import Actor
 
-_FIRST_FRAMES = ("<module>", "_run_module_as_main", "_bootstrap", "_launch")
+_FIRST_FRAMES = ("<module>", "_run_module_as_main", "_bootstrap")
 _EXIT_SYMBOLS = (
     r"^(?:Py_Finalize|wait_for_thread_shutdown|atexit_call|_PyAtExit_Call|__run_exit_handlers)"
 )
@@ -35,6 +35,8 @@ def _has_lost_first_frame(actor: Actor) -> bool:
     """An atexit handler or a finaliser runs with no frame of the main module beneath it."""
     if not actor.frames or not actor.thread or actor.thread.state == "unknown":
         return False
+    if actor.inherited_frames:
+        return False  # A forked worker's stack goes on in its parent's frames.
     outermost, process = actor.frames[-1], actor.process
     # A greenlet's stack starts at its own function, and so does a call from an embedding program.
     switchers = actor.libraries.with_trait("switches stacks")

@@ -24,13 +24,13 @@ _ASKS = ("reply", "read", "write", "child", "outside")
 _ENDED_FROM_OUTSIDE = ("sleep", "signal", "outside")
 
 
-def _spins(actor: Actor) -> bool:
+def spins(actor: Actor) -> bool:
     return actor.wait.kind == "collective" or actor.wait.spins
 
 
 def computes(actor: Actor) -> bool:
     """Whether a thread uses the CPU, and not by spinning in a wait that a library knows."""
-    if _spins(actor) or actor.thread is None:
+    if spins(actor) or actor.thread is None:
         return False
     return actor.is_busy if actor.activity else actor.wait.kind == "running"
 
@@ -88,7 +88,7 @@ class Progress:
         self._near_main = follow(graph.mains, all_edges)
         self._is_exiting = any(map(is_exiting, self._near_main))
         # A collective's own native threads poll their sockets for as long as it waits.
-        in_collective = {actor.process.pid for actor in self._near_main if _spins(actor)}
+        in_collective = {actor.process.pid for actor in self._near_main if spins(actor)}
         counted = [
             actor
             for actor in self._active

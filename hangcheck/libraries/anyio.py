@@ -19,7 +19,10 @@ def _is_called_by(actor: Actor, name: str) -> bool:
 class Anyio(Blocking):
     name = "anyio"
     modules = ("anyio",)
-    traits = {"varies": modules}
+    traits = {
+        "varies": modules,
+        "time limit": (f"{_BACKEND}.CancelScope", "anyio.CancelScope", "trio.CancelScope"),
+    }
     calls = {
         (_BACKEND, "acquire"): Call("lock"),
         (_BACKEND, "acquire_on_behalf_of"): Call("semaphore"),

@@ -153,6 +153,12 @@ class Asyncio(Library):
         "varies": modules,
         "spins": modules,
         "shows progress": ("asyncio.streams",),
+        "serves": (f"{_EVENTS}.serve_forever",),
+        "time limit": (
+            "asyncio.tasks.wait_for",
+            "asyncio.timeouts.Timeout",
+            "async_timeout.Timeout",
+        ),
         "pauses": ("asyncio.tasks.sleep",),
         "default handler": ("asyncio.runners._on_sigint",),
         # Whoever lists the tasks can cancel any of them.

@@ -6,12 +6,13 @@ from dataclasses import replace
 
 from hangcheck.libraries.multiprocessing import worker_wait
 from hangcheck.model.diagnosis import Kind
+from hangcheck.model.snapshot import Request
 from hangcheck.scene.actors import Actor, package
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.library import Library, Mark
 from hangcheck.scene.objects import object_wait
 from hangcheck.scene.remedies import larger_pool
-from hangcheck.scene.shapes import Shape
+from hangcheck.scene.shapes import Heap, Shape
 from hangcheck.scene.waits import OPEN, Resource, Wait
 
 _BASE, _THREAD, _PROCESS = (f"concurrent.futures.{name}" for name in ("_base", "thread", "process"))
@@ -116,7 +117,11 @@ def _is_clogged(scene: Scene, pid: int, queue: int) -> bool:
 class Futures(Library):
     name = "concurrent.futures"
     modules = ("concurrent.futures",)
-    traits = {"machinery": ("concurrent",), "re-entrant": (_BASE,)}
+    traits = {
+        "machinery": ("concurrent",),
+        "re-entrant": (_BASE,),
+        "has request": (f"{_THREAD}._worker",),
+    }
     remedies = (
         larger_pool(
             _THREAD,
@@ -145,6 +150,13 @@ class Futures(Library):
             yield "pooled"
         if actor.runs_in(_BASE, "_invoke_callbacks") and not actor.is_main:
             yield "in callback"
+
+    def read_request(
+        self, heap: Heap, function: str, variables: dict[str, int], request: Request
+    ) -> None:
+        if reference := variables.get("executor_reference", 0):
+            size = heap.attribute(heap.referent(reference), "_max_workers")
+            request.most_workers = heap.integer(size) or 0
 
     def wait(self, scene: Scene, actor: Actor) -> Wait | None:
         if _is_idle(actor):

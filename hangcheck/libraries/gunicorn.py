@@ -1,15 +1,18 @@
 """gunicorn: a master that only keeps house, and workers that take one request at a time."""
 
+import zlib
 from collections.abc import Iterable
 
 from hangcheck.model.diagnosis import Kind
+from hangcheck.model.snapshot import Request
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library, Mark
-from hangcheck.scene.shapes import Shape
+from hangcheck.scene.shapes import Heap, Shape
 from hangcheck.scene.waits import Resource, Wait, listener_wait
 
 _ARBITER = "gunicorn.arbiter"
+_WORKERS = ("sync", "gthread", "base_async")
 
 
 def _is_worker(actor: Actor) -> bool:
@@ -19,11 +22,25 @@ def _is_worker(actor: Actor) -> bool:
 class Gunicorn(Library):
     name = "gunicorn"
     modules = ("gunicorn",)
-    traits = {"forks": (f"{_ARBITER}.spawn_worker",), "starts worker": ("gunicorn.init_process",)}
+    traits = {
+        "forks": (f"{_ARBITER}.spawn_worker",),
+        "starts worker": ("gunicorn.init_process",),
+        "serves": (_ARBITER,),
+        "has request": [f"gunicorn.workers.{name}.handle_request" for name in _WORKERS],
+    }
     shapes = {"gunicorn.TConn": Shape("sock", plain=True)}
 
     def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
         return ["serving"] if actor.runs_in("gunicorn.workers", "handle_request") else []
+
+    def read_request(
+        self, heap: Heap, function: str, variables: dict[str, int], request: Request
+    ) -> None:
+        if began := variables.get("request_start", 0):
+            request.identity = zlib.crc32(heap.native_part(began)[:20])  # The rest is padding.
+        request.is_stream |= bool(
+            heap.integer(heap.attribute(variables.get("resp", 0), "headers_sent"))
+        )
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         is_master = actor.calls_into(_ARBITER, "run") and not _is_worker(actor)

@@ -2,14 +2,26 @@
 
 from collections.abc import Iterable
 
+from hangcheck.model.snapshot import Request
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library, Mark
+from hangcheck.scene.shapes import Heap
 
 
 class Testing(Library):
     name = "test runners"
     modules = ("_pytest.runner", "unittest.case")
+    traits = {"has request": ("_pytest.runner.call_and_report", "unittest.case.run")}
+
+    def read_request(
+        self, heap: Heap, function: str, variables: dict[str, int], request: Request
+    ) -> None:
+        item, case = variables.get("item", 0), variables.get("self", 0)
+        node = heap.text(heap.attribute(item, "_nodeid"))
+        method = heap.text(heap.attribute(case, "_testMethodName"))
+        if node or (method and not request.name):
+            request.name, request.sort = node or f"{heap.type_name(case)}.{method}", "test"
 
     def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
         return ["testing"]

@@ -2,17 +2,26 @@
 
 from collections.abc import Iterable
 
+from hangcheck.model.snapshot import Request
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library, Mark
-from hangcheck.scene.shapes import Shape
+from hangcheck.scene.shapes import Heap, Shape
 from hangcheck.scene.waits import Wait, idle_wait, listener_wait
+
+_PARSERS = ("h11", "httptools", "zttp")
+_SOCKETS = ("uvicorn.protocols.asgi_receive", "uvicorn.protocols.asgi_send")
 
 
 class Uvicorn(Library):
     name = "uvicorn"
     modules = ("uvicorn",)
-    traits = {"varies": modules}
+    traits = {
+        "varies": modules,
+        "serves": ("uvicorn.server", "uvicorn.supervisors"),
+        "has request": [f"uvicorn.protocols.http.{name}_impl.run_asgi" for name in _PARSERS],
+        "awaits client": ("uvicorn.protocols.receive", "uvicorn.protocols.send", *_SOCKETS),
+    }
     shapes = {"uvicorn.RequestResponseCycle": Shape("transport", plain=True)}
     cures = {
         "orphaned-wait": (
@@ -23,6 +32,12 @@ class Uvicorn(Library):
 
     def marks(self, scene: Scene, actor: Actor) -> Iterable[Mark]:
         return ["serving"] if actor.runs_in("uvicorn.protocols", "run_asgi") else []
+
+    def read_request(
+        self, heap: Heap, function: str, variables: dict[str, int], request: Request
+    ) -> None:
+        has_begun = heap.attribute(variables.get("self", 0), "response_started")
+        request.is_stream |= bool(heap.integer(has_begun))
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
         calls_into, sleeps = actor.calls_into, actor.wait.kind == "sleep"

@@ -70,7 +70,7 @@ def dumps(value: Any, indent: int | None = 1) -> str:
         return json.dumps(value, default=_fields, indent=indent) + "\n"
     # Indenting is slow, and the snapshot is large and not for people, so it stays on one line.
     members = (
-        f'"{name}": {dumps(item, None if name == "snapshot" else indent).strip()}'
+        f'"{name}": {dumps(item, None if name in ("snapshot", "load") else indent).strip()}'
         for name, item in _fields(value).items()
     )
     return "{\n " + ",\n".join(members).replace("\n", "\n ") + "\n}\n"

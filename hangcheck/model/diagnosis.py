@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hangcheck.model import paths
+from hangcheck.model.fingerprint import fingerprint
 
 Kind = Literal[
     "fork-after-init", "callback-deadlock", "collective-mismatch", "lock-cycle", "self-deadlock",
@@ -70,6 +71,17 @@ class StuckActor:
 
 
 @dataclass(slots=True)
+class HeldRequest:
+    """The web requests, the tasks of a queue or the tests of one name that a hang holds up."""
+
+    name: str
+    sort: Literal["request", "task", "test"]
+    count: int
+    seconds: float
+    """For how long the oldest of them has been seen to wait."""
+
+
+@dataclass(slots=True)
 class RankGroup:
     """Ranks that do the same thing at the same place."""
 
@@ -106,3 +118,19 @@ class Diagnosis:
     """How many of the first lines of `evidence` only say what the chain says."""
     suspects: list[Suspect] = field(default_factory=list)
     """At most three, the likeliest first."""
+    requests: list[HeldRequest] = field(default_factory=list)
+    is_healthy: bool = False
+    """The program is a server in which nothing is stuck."""
+    fingerprint: str = ""
+    """The same for the same bug. It is worked out from the rest, unless it is given."""
+
+    def __post_init__(self) -> None:
+        if self.fingerprint:
+            return
+        places: list[Place | None] = [self.blame]
+        if self.kind == "lock-cycle":  # Any member of the ring may be the one that is blamed.
+            start = min((link.back for link in self.chain if link.back is not None), default=0)
+            places += [link.place for link in self.chain[start:]]
+        moves = self.kind in ("busy-loop", "slow")  # Each look finds these at another line.
+        found = [(p.file, p.function, "" if moves else p.source) for p in places if p]
+        self.fingerprint = fingerprint(self.kind, found)

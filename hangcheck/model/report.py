@@ -28,6 +28,18 @@ class Silence:
 
 
 @dataclass(slots=True)
+class Load:
+    """One process's use of the machine in the minutes before a report. The lists run in step."""
+
+    pid: int
+    times: list[float]
+    cpu: list[float]
+    """The cores that it used, since the time before."""
+    memory: list[int]
+    """Its resident megabytes."""
+
+
+@dataclass(slots=True)
 class Report:
     """What hangcheck saw of one program, and why that program hangs."""
 
@@ -59,3 +71,4 @@ class Report:
     dumps: dict[str, str] = field(default_factory=dict)
     """What the collectors printed, by file name."""
     silence: Silence | None = None
+    load: list[Load] = field(default_factory=list)

@@ -197,6 +197,27 @@ class Reach:
 
 
 @dataclass(slots=True)
+class Request:
+    """What an actor is working on for another: a web request, a queue's task or a test."""
+
+    name: str = ""
+    """A method and a route, or the name of the task or test."""
+    sort: Literal["request", "task", "test"] = "request"
+    identity: int = 0
+    """Differs from that of the worker's next request; 0 if that cannot be told."""
+    key: int = 0
+    """Equal for the tasks that work on one request just now."""
+    seconds: float = 0.0
+    """For how long the actor has been seen with this very request."""
+    is_stream: bool = False
+    """It is a websocket, or its response has begun."""
+    has_time_limit: bool = False
+    """The user's code is inside a block that limits its time."""
+    most_workers: int = 0
+    """The size of the thread pool that runs it; 0 if it is in none."""
+
+
+@dataclass(slots=True)
 class Thread:
     tid: int
     name: str = ""
@@ -229,6 +250,9 @@ class Thread:
     """The thread only keeps the time limit of the test that is watched."""
     awaits_temporary: bool = False
     """Nothing else has the object that it awaits, as in `threading.Event().wait()`."""
+    request: Request | None = None
+    waited: float = 0.0
+    """For how many seconds it has surely been where it is."""
 
 
 @dataclass(slots=True)
@@ -254,6 +278,9 @@ class Task:
     """That thread's loop ends when this task does."""
     awaits_temporary: bool = False
     """Nothing else has the object that it awaits, as in `await asyncio.Future()`."""
+    request: Request | None = None
+    waited: float = 0.0
+    """For how many seconds it has surely been where it is."""
 
 
 @dataclass(slots=True)

@@ -8,13 +8,15 @@ import os
 import time
 
 from hangcheck import agent
+from hangcheck.monitor.load import LoadHistory
 from hangcheck.monitor.schedule import ProcessClocks
 from hangcheck.observe.tree import Tree
 
 ThreadClocks = set[tuple[int, int, int]]
 """Each entry is a process id, a thread id and that thread's CPU clock."""
 
-_RELIST_SECONDS = 5.0
+_RELIST_SECONDS, _SOCKET_SECONDS = 5.0, 3.0
+_MOST_SEARCHED = 4
 _MOST_EXCEPTION_FILES = 32
 
 
@@ -22,11 +24,13 @@ class Clocks:
     def __init__(self, tree: Tree, journal: str) -> None:
         self._tree, self._journal = tree, journal
         self._pids, self._listed_at = list[int](), time.monotonic()
+        self.load = LoadHistory()
         self._aliases: dict[int, str] = {}
         self._blockers: dict[tuple[int, int, str], None] = {}
         """The last few waits that stood in the way of a proof, the latest last."""
         self._sample: ThreadClocks = set()
         self._recently_active: ThreadClocks = set()
+        self._has_sockets, self._next_socket_search = False, time.monotonic() + _SOCKET_SECONDS
 
     @property
     def pids(self) -> list[int]:
@@ -65,7 +69,11 @@ class Clocks:
         if time.monotonic() - self._listed_at > _RELIST_SECONDS:
             self.relist()
         clocks = tuple((pid, self._tree.cpu(pid)) for pid in self.pids)
-        return ProcessClocks(clocks, self._tree.main_cpu())
+        if not self._has_sockets and (now := time.monotonic()) >= self._next_socket_search:
+            self._next_socket_search = now + _SOCKET_SECONDS
+            self._has_sockets = any(map(self._tree.has_sockets, self.pids[:_MOST_SEARCHED]))
+        self.load.note(self._tree, clocks)
+        return ProcessClocks(clocks, self._tree.main_cpu(), self._has_sockets)
 
     def note_blocker(self, pid: int, tid: int) -> None:
         if (pattern := self._tree.wait_pattern(pid, tid)) not in ("", "running"):

@@ -9,6 +9,8 @@ from hangcheck.model.snapshot import Process, Snapshot, Syscall, Task, Thread
 from hangcheck.monitor import deadline
 from hangcheck.monitor.clocks import ThreadClocks
 from hangcheck.monitor.evidence import NATIVE_SECONDS, Evidence, main_thread
+from hangcheck.monitor.long_waits import LongWaits
+from hangcheck.monitor.schedule import NOTICE_AFTER
 from hangcheck.observe.asking import Asker, is_partial, resumes, until
 from hangcheck.observe.collect import Collector, stops_unnoticed
 from hangcheck.observe.observer import Observer
@@ -28,17 +30,19 @@ def _answering_call(thread: Thread) -> Syscall | None:
 
 
 class Examiner:
-    def __init__(self, observer: Observer) -> None:
+    def __init__(self, observer: Observer, notice: float = NOTICE_AFTER) -> None:
         self.observer = observer
         gc.freeze()  # The modules need no collecting, which makes each collection cheap.
         gc.set_threshold(50_000)  # A step makes many objects, and next to no garbage until its end.
         deadline.scale_by(lambda: self.observer.inspector.most_tasks)
         self._collector = Collector(observer)
         self._asker = Asker(observer.tree, observer.journal) if observer.journal else None
+        self._may_signal = observer.origin != "attach"
         self.evidence = Evidence(observer, self._collector, self._asker)
         self._main_worked = False
         self._idle_places: set[Hashable] = set()
         """Places at which idle workers, tickers and listeners have been seen to wait."""
+        self.long_waits = LongWaits(observer, notice, self._idle_places)
         self._places: dict[tuple[int, int, int], Hashable] = {}
         self._native_misses, self._next_native = 0, 0.0
 
@@ -190,7 +194,7 @@ class Examiner:
         able = {p.pid: (p, call) for p in agents if (call := _answering_call(main_thread(p)))}
         site = self.observer.tree.wait_site
         requests = [(p, "") for pid, (p, call) in able.items() if site(pid, pid) == call.site]
-        answers = self._asker.ask(requests, 0.5) if self._asker else {}
+        answers = self._asker.ask(requests, 0.5) if self._asker and self._may_signal else {}
         if not until(lambda: all(site(pid, pid) == c.site for pid, (_, c) in able.items()), 0.3):
             verdict.snapshot.complete = verdict.snapshot.closed = False
         for process in agents:

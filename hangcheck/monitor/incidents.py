@@ -11,6 +11,7 @@ from hangcheck.monitor.schedule import Actors, Hang, Schedule
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
+    from hangcheck.model.diagnosis import Diagnosis
 
 Reason = Hang | Literal["timeout", "interrupted", "silent"]
 """`silent` says that the user's sign of progress has stopped, or a steady rhythm has."""
@@ -24,9 +25,18 @@ class Incident:
         self.reason = reason
         """The reason that opened the incident, unless a stuck set or Ctrl-C has replaced it."""
         self.actors: Actors = frozenset()
-        """The stuck set, which must move on to clear it. Empty if the whole program hangs."""
+        """The proven stuck set, if there is one."""
+        self.held_up: Actors = frozenset()
+        """The actors that have waited too long. Others that wait at their places join them."""
         self.stands_until = stands_until
-        """With no `actors`, any progress after this monotonic time clears the incident."""
+        """With neither of those, any progress after this monotonic time clears the incident."""
+        self.fingerprints: set[str] = set()
+        """Of each diagnosis so far, since a closer look may name another kind."""
+
+    @property
+    def is_partial(self) -> bool:
+        """The rest of the program still runs."""
+        return bool(self.actors or self.held_up)
 
 
 class Event(NamedTuple):
@@ -35,6 +45,8 @@ class Event(NamedTuple):
     reason: Reason | None = None
     """Only `opened` and `updated` have a reason and a verdict, which are the latest finding."""
     verdict: "Verdict | None" = None
+    actors: Actors = frozenset()
+    """Those whom the finding is about, if that is not the whole program."""
 
     @property
     def outcome(self) -> Literal["hung", "stalled", "timeout"] | None:
@@ -60,25 +72,39 @@ class Incidents:
         self, reason: Reason, verdict: "Verdict | None", actors: Actors = frozenset()
     ) -> Event:
         """Open an incident, or update the one that is about the same hang."""
-        known = self._same_hang(verdict, actors)
+        diagnosis = self._survive(lambda: verdict.about(actors)) if verdict else None
+        known = self._same_hang(diagnosis, actors)
         incident = known or Incident(reason, self._schedule.last_progress)
         if not known:
             self._open.append(incident)
-        if actors or reason == "interrupted":
+        incident.fingerprints |= {diagnosis.fingerprint} if diagnosis else set()
+        if reason == "likely_set":
+            incident.reason = incident.reason if incident.actors else reason
+            incident.held_up |= actors
+        elif actors or reason == "interrupted":
             # Ctrl-C itself moves the main thread on, so only later progress shows a recovery.
             incident.reason, incident.actors = reason, actors
+            incident.held_up = incident.held_up if actors else frozenset()
             incident.stands_until = time.monotonic() + _WINDING_DOWN
-        return Event("updated" if known else "opened", incident, reason, verdict)
+        self._schedule.waits.has_open_incident = any(each.is_partial for each in self._open)
+        return Event("updated" if known else "opened", incident, reason, verdict, actors)
 
-    def _same_hang(self, verdict: "Verdict | None", actors: Actors) -> Incident | None:
+    def _same_hang(self, diagnosis: "Diagnosis | None", actors: Actors) -> Incident | None:
+        """The same bug, or a hang that one of the same actors is part of, is the same incident."""
+        keys = set(dict(actors))
+        if diagnosis:
+            keys |= {row.actor for row in diagnosis.stuck} | {row.actor for row in diagnosis.chain}
         for incident in self._open:
-            if not incident.actors or incident.actors == actors:
+            if diagnosis and diagnosis.fingerprint in incident.fingerprints:
                 return incident
-        if actors or not verdict or not self._open:
-            return None
-        # The whole program hangs, perhaps on a stuck set that was told earlier.
-        stuck = self._survive(lambda: {row.actor for row in verdict.diagnosis.stuck}) or set()
-        return next((each for each in self._open if stuck & dict(each.actors).keys()), None)
+            if not keys.isdisjoint(dict(incident.actors | incident.held_up)):
+                return incident
+        return next((each for each in self._open if not each.is_partial), None)
+
+    def covers(self, actor: tuple[str, str]) -> bool:
+        """Whether an open incident has this actor, or another that waits at the same place."""
+        members = (member for each in self._open for member in each.actors | each.held_up)
+        return any(key == actor[0] or place == actor[1] for key, place in members)
 
     def clear_recovered(self, latest: "Verdict | None", is_silent: bool = False) -> list[Event]:
         """Clear each incident whose wait has come to an end."""
@@ -87,13 +113,21 @@ class Incidents:
         def has_recovered(incident: Incident) -> bool:
             if incident.reason == "silent":
                 return not is_silent  # The program may have been computing all along.
-            if not incident.actors:
+            if not incident.is_partial:
                 return self._schedule.last_progress > incident.stands_until
-            return bool(fresh and self._survive(lambda: fresh.has_moved_on(incident.actors)))
+            return bool(fresh and self._survive(lambda: not self._stands(incident, fresh)))
 
         recovered = list(filter(has_recovered, self._open))
         self._open = [incident for incident in self._open if incident not in recovered]
+        self._schedule.waits.has_open_incident = any(each.is_partial for each in self._open)
+        for incident in (each for each in recovered if each.actors in self._schedule.told):
+            self._schedule.told.remove(incident.actors)
         return [Event("cleared", incident) for incident in recovered]
+
+    def _stands(self, incident: Incident, verdict: "Verdict") -> bool:
+        if incident.actors and verdict.has_all(incident.actors):
+            return True
+        return verdict.still_holds(incident.held_up, self._schedule.notice)
 
     def close(self, *, exited_by_itself: bool) -> list[Event]:
         """Close every incident, now that the program is gone.

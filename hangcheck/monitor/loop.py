@@ -43,6 +43,8 @@ class Options(Protocol):
     @property
     def stall(self) -> float | None: ...
     @property
+    def notice(self) -> float: ...
+    @property
     def end_if_stuck(self) -> bool: ...
     @property
     def quiet(self) -> bool: ...
@@ -70,10 +72,13 @@ class Monitor:
         self._cwd = cwd or files.working_folder()
         self._origin, self._must_finish = origin, must_finish
         may_spin = bool(options.stall) or any(name in os.environ for name in _MPI_RANK_VARIABLES)
-        self.schedule = Schedule(time.monotonic(), options.stall, options.end_if_stuck, may_spin)
+        self.schedule = Schedule(
+            time.monotonic(), options.stall, options.end_if_stuck, may_spin, options.notice or NEVER
+        )
         self.incidents = Incidents(self.schedule, self.survive)
         self._clocks = Clocks(tree, journal)
-        self._steps = Steps(self._clocks, lambda: self.examiner, self.schedule.told)
+        self.load = self._clocks.load
+        self._steps = Steps(self._clocks, lambda: self.examiner, self.schedule, self.incidents)
         self.time_limit = NEVER
         """The monotonic time from which the loop emits `timeout`. The front end sets it."""
         self.probe_folder = ""
@@ -87,12 +92,15 @@ class Monitor:
 
     def follow_signs(self, source: SignSource, started: float, startup: float | None) -> None:
         """Let the user's signs decide what progress is. The schedule is left with the proofs."""
-        schedule, self.schedule.stall = SignSchedule(started, self.schedule.stall, startup), None
+        schedule = SignSchedule(started, self.schedule.stall, startup, self.schedule.notice)
+        self.schedule.stall = None
         self._silences = self.signs = SignWatch(source, schedule, self.examine, self._pause_end)
 
     def follow_rhythms(self) -> None:
         """Also tell when a steady rhythm stops, even if the program still computes."""
-        self._silences = RhythmWatch(lambda: self._clocks.pids, self.examine, self._pause_end)
+        self._silences = RhythmWatch(
+            lambda: self._clocks.pids, self.examine, self._pause_end, self.schedule.notice
+        )
 
     def watch(self, wait: Callable[[float], bool]) -> Iterator[Event]:
         """Yield the events of the program's incidents, until `wait` returns False.
@@ -108,8 +116,8 @@ class Monitor:
             is_silent = self._silences is not None and self._silences.is_silent
             yield from self.incidents.clear_recovered(verdict, is_silent)
             if conclusion and verdict:
-                if event := self.survive(functools.partial(self._conclude, conclusion, verdict)):
-                    yield event
+                if events := self.survive(functools.partial(self._conclude, conclusion, verdict)):
+                    yield from events
                     continue  # The front end may have ended the program.
             if self._silences and (overdue := self.survive(self._silences.check)):
                 yield self.incidents.record(*overdue)
@@ -126,11 +134,11 @@ class Monitor:
             step = self.schedule.after(step, self._steps.take(step, seconds), time.monotonic())
         return step if isinstance(step, Conclusion) else None
 
-    def _conclude(self, conclusion: Conclusion, verdict: "Verdict") -> Event | None:
+    def _conclude(self, conclusion: Conclusion, verdict: "Verdict") -> list[Event]:
         """Record a hang. Two conclusions are no hang, and get a line on stderr instead."""
         reason = conclusion.reason
         if self.signs and reason in ("likely", "parked"):
-            return None  # Only a missing sign says that the program gets nowhere.
+            return []  # Only a missing sign says that the program gets nowhere.
         if reason == "cannot_judge":
             console.complain(f"--stall is off. {' '.join(verdict.snapshot.notes)}")
         elif reason == "parked":
@@ -140,10 +148,13 @@ class Monitor:
                 )
         elif reason == "stuck_set" and self._must_finish and verdict.holds_up_main:
             self.schedule.told.clear()  # The next test may hang at the very same place.
-            return self.incidents.record("hung", verdict)
+            return [self.incidents.record("hung", verdict)]
+        elif reason == "likely_set":
+            groups = verdict.by_cause(conclusion.actors)
+            return [self.incidents.record(reason, verdict, group) for group in groups]
         else:
-            return self.incidents.record(reason, verdict, conclusion.actors)
-        return None
+            return [self.incidents.record(reason, verdict, conclusion.actors)]
+        return []
 
     def _examine_at_time_limit(self) -> "Verdict | None":
         if self._origin == "attach":
@@ -185,6 +196,11 @@ class Monitor:
         )
 
     @property
+    def latest(self) -> "Verdict | None":
+        """The verdict of the last step that read every actor."""
+        return self._steps.latest
+
+    @property
     def standing_verdict(self) -> "Verdict | None":
         """The verdict on a full snapshot, if one was taken since the program last made progress."""
         return self._steps.latest_full if self.schedule.has_full_snapshot else None
@@ -209,7 +225,7 @@ class Monitor:
                 from hangcheck.monitor import debug_log
 
                 observer.on_secrets = debug_log.add_secrets
-            return Examiner(observer)
+            return Examiner(observer, self.schedule.notice)
         finally:
             if was_collecting:
                 gc.enable()

@@ -55,10 +55,10 @@ class _Loop:
 
 
 class Rhythms:
-    def __init__(self, now: float) -> None:
+    def __init__(self, now: float, notice: float = NOTICE_AFTER) -> None:
         self._started = self.next_reading = now
         self._loops: dict[Hashable, _Loop] = {}
-        self._least_silence = NOTICE_AFTER
+        self._least_silence = notice
         self.broken: Break | None = None
         """The break that `note` has returned, for as long as it lasts."""
 

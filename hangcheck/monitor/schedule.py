@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from typing import Literal, NamedTuple
 
 from hangcheck.monitor.pacing import Backoff, Budget, MainThread, StartUp, Stillness
+from hangcheck.monitor.wait_pace import WaitPace
 
 TICK = 0.1
 NOTICE_AFTER = 10.0
@@ -17,9 +18,11 @@ Step = Literal[  # The cheapest comes first.
     "compare_blockers",  # Has the tree changed, or the wait that stood in the last proof's way?
     "sample_cpu_clocks",  # Which threads have run since the last sample?
     "find_resting_threads",  # Which have now come to rest, at a place not known to be idle?
+    "sample_marks",  # Has some request of a server been in hand for a while?
     "check_progress",  # Does anyone make progress? A main thread that works is answer enough.
     "check_all_actors",  # Who makes progress, and who may be stuck?
     "take_snapshot",  # Read everything, between two checks that no thread ran.
+    "judge_waits",  # Take a snapshot, to say why some waits have lasted too long.
     "try_proof",  # Take a snapshot, and read what the live actors can reach.
     "profile",  # Sample the busy threads before a snapshot, to tell work from spinning.
 ]
@@ -28,7 +31,7 @@ Hang = Literal[
     "stalled",  # There has been no progress for as long as --stall allows.
     "likely",  # There has been no progress for a while, but there is no proof.
     "stuck_set",  # Some actors are proven stuck, while the rest runs.
-    "likely_set",  # Some actors look stuck, beside a main thread that works.
+    "likely_set",  # Some actors have waited too long, while the rest runs.
 ]
 Actors = frozenset[tuple[str, str]]
 """A `Signature` of the diagnosis, which is too costly to import here. It is only compared."""
@@ -43,6 +46,7 @@ _SAMPLE_SHARE, _SAMPLE_PAUSE, _REST_SECONDS = 0.0012, 0.2, 0.3
 class ProcessClocks(NamedTuple):
     all_processes: Hashable
     main_thread: int | None
+    has_sockets: bool = False
 
 
 class Observation(NamedTuple):
@@ -72,9 +76,12 @@ class Observation(NamedTuple):
     """The program waits for a signal, and nothing else of it runs."""
     unreadable: bool = False
     """Some Python cannot be read, so there may be progress that is not seen."""
-    likely_set: Actors = frozenset()
-    lasting_likely_set: Actors = frozenset()
-    """A likely stuck set that has not moved for `NOTICE_AFTER`."""
+    is_server: bool = False
+    has_old_marks: bool = False
+    overdue: Actors = frozenset()
+    """The actors that have been held up for too long, and are part of no open incident."""
+    next_overdue: float = NEVER
+    """The seconds until another actor will have been, if its wait lasts."""
 
 
 class Conclusion(NamedTuple):
@@ -87,10 +94,16 @@ Next = Step | Conclusion | None
 
 class Schedule:
     def __init__(
-        self, now: float, stall: float | None, end_if_stuck: bool = False, may_spin: bool = False
+        self,
+        now: float,
+        stall: float | None,
+        end_if_stuck: bool = False,
+        may_spin: bool = False,
+        notice: float = NOTICE_AFTER,
     ) -> None:
         """If the program's waits `may_spin`, as MPI's do, its use of the CPU is no progress."""
         self.stall, self._end_if_stuck, self._may_spin = stall, end_if_stuck, may_spin
+        self.notice = notice
         self.last_progress = self._started = now
         self.has_full_snapshot = False
         """True if one was taken since the last progress. Ctrl-C leaves no time to take one."""
@@ -104,20 +117,20 @@ class Schedule:
         self._resting, self._proofs, self._follow_ups = Backoff(), Backoff(), Backoff()
         self._next_check = now + min(_FIRST_CHECK, (stall or NEVER) / 2)
         self._next_sample, self._next_full_check = now + _SAMPLE_PAUSE, NEVER
-        self._revisit_at = NEVER
-        """The time at which a likely stuck set will be old enough to tell."""
+        self.waits = WaitPace(now, notice)
         self._sample: Observation | None = None
         """The last sample of the CPU clocks, until the resting threads have been found from it."""
-        self._notice_after, self._has_told_park = NOTICE_AFTER, False
+        self._notice_after, self._has_told_park = notice, False
 
     def note_progress(self, now: float) -> None:
-        self.last_progress, self.has_full_snapshot, self._notice_after = now, False, NOTICE_AFTER
+        self.last_progress, self.has_full_snapshot, self._notice_after = now, False, self.notice
         self.startup.note_progress()
 
     def note_failure(self, now: float) -> None:
         """Hold off after a step that raised an error, since the next may do so too."""
         self._next_check = self._next_sample = now + _AFTER_FAILURE
         self._next_full_check = NEVER
+        self.waits.hold_off(self._next_check)
         self.stillness.mark_tried()
 
     def pause(self, now: float) -> float:
@@ -125,7 +138,8 @@ class Schedule:
         has_just_stopped = now - self.stillness.last_ran > TICK and not self.stillness.is_tried
         if now - self._started < _START_UP or has_just_stopped:
             return TICK
-        due = min(self._next_check, self._next_full_check, self._next_sample) - now
+        due = min(self._next_check, self._next_full_check, self._next_sample)
+        due = min(due, self.waits.next_look, self.waits.next_sample) - now
         return min(max(due, TICK), _LONG_TICK)
 
     def tick(self, now: float, clocks: ProcessClocks) -> Next:
@@ -133,15 +147,16 @@ class Schedule:
         if changed_pace and self._full_check_budget.allows(now):
             self._next_full_check = now
         is_still = self.stillness.is_still(clocks.all_processes, now)
+        self.waits.note_clocks(clocks.has_sockets, has_run=not is_still)
         if is_still and not self.stillness.is_tried and self._proof_budget.allows(now):
             return "compare_blockers"
         return self._routine_step(now)
 
     def _routine_step(self, now: float) -> Next:
-        if now >= self._revisit_at and self._full_check_budget.allows(now):
-            self._revisit_at, self._next_full_check = NEVER, now
-        if now >= self._next_full_check:
+        if now >= min(self._next_full_check, self.waits.next_look):
             return "check_all_actors"
+        if now >= self.waits.next_sample:
+            return "sample_marks"
         if now >= self._next_check:
             self._next_check = now + self._shortest_check_pause
             if self._may_spin or not self._main.computes(now):
@@ -157,24 +172,25 @@ class Schedule:
         if step == "sample_cpu_clocks":
             self._sample, self._next_sample = seen, now + _REST_SECONDS
             return None
+        if step == "sample_marks":
+            self.waits.note_sample(seen.cost, seen.has_old_marks, now)
+            return self._routine_step(now)
         if step == "find_resting_threads":
             return self._after_resting_threads(seen, now)
         if seen.progressing:
             self.note_progress(now)
-        if self._is_untold(seen.likely_set):
-            self._revisit_at = min(self._revisit_at, now + NOTICE_AFTER)
         if step in ("check_progress", "check_all_actors"):
             return self._after_check(step, seen, now)
         self.has_full_snapshot = not seen.progressing
+        if step == "judge_waits":
+            self.waits.note_judged(seen.cost, bool(seen.overdue))
+            return Conclusion("likely_set", seen.overdue) if seen.overdue else None
         if step == "try_proof":
             return self._after_proof(seen, now)
         if seen.hung or any(each not in self.told for each in seen.proven):
             if self._proofs.ask(seen.proven or "hung", now):  # Only try_proof rules out an alarm.
                 return "try_proof"
         return self._after_profile(seen, now) if step == "profile" else None
-
-    def _is_untold(self, actors: Actors) -> bool:
-        return bool(actors) and actors not in self.told
 
     @property
     def _shortest_check_pause(self) -> float:
@@ -200,8 +216,10 @@ class Schedule:
         if seen.threads:
             self._next_full_check = NEVER
             self._proof_budget.share = _SHARE * min(max(1, seen.threads / 100), 5)
-        if step == "check_all_actors":
+        if step == "check_all_actors" and now < self.waits.next_look:
             self._full_check_budget.spend(seen.cost)
+        if seen.threads:
+            self.waits.note_look(seen.cost, seen.is_server, seen.next_overdue, now)
         pause = min(seen.cost / self._proof_budget.share, (self.stall or 180) / 3)
         pause = max(pause, self._shortest_check_pause)
         if not seen.threads and not self.stall:  # The main thread works, and no limit hangs on it.
@@ -211,10 +229,12 @@ class Schedule:
         self._next_check = now + pause
         if not seen.progressing and now < self._overdue_at:
             self._next_check = min(self._next_check, self._overdue_at)
+        if self.waits.is_worth_judging(frozenset(place for _, place in seen.overdue), now):
+            return "judge_waits"
         if self._is_worth_a_proof(step, seen, now):
             return "try_proof"
-        if seen.progressing:
-            return "profile" if self._is_untold(seen.lasting_likely_set) else None
+        if seen.progressing or self._leaves_it_to_requests(seen):
+            return None
         if now >= self._overdue_at:
             return "profile"
         return None if self.has_full_snapshot else "take_snapshot"
@@ -247,14 +267,17 @@ class Schedule:
             if len(untold) > 1:
                 self._next_full_check = now
             return Conclusion("stuck_set", untold[0])
-        return "profile" if not seen.progressing and now >= self._overdue_at else None
+        is_overdue = not seen.progressing and now >= self._overdue_at
+        return "profile" if is_overdue and not self._leaves_it_to_requests(seen) else None
+
+    def _leaves_it_to_requests(self, seen: Observation) -> bool:
+        """A profile of a busy server takes seconds, and says no more than its held-up requests."""
+        has_waits = seen.next_overdue < NEVER or self.waits.has_open_incident
+        return seen.is_server and has_waits and not self.stall
 
     def _after_profile(self, seen: Observation, now: float) -> Next:
         if seen.progressing:
-            if not self._is_untold(seen.lasting_likely_set):
-                return None
-            self.told.append(seen.lasting_likely_set)
-            return Conclusion("likely_set", seen.lasting_likely_set)
+            return None
         if now < self.startup.until:
             return None
         if self.stall and now - self.last_progress >= self.stall:

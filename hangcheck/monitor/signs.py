@@ -31,7 +31,10 @@ class SignSource(Protocol):
 
 
 class SignSchedule:
-    def __init__(self, now: float, stall: float | None, startup: float | None) -> None:
+    def __init__(
+        self, now: float, stall: float | None, startup: float | None, notice: float = NOTICE_AFTER
+    ) -> None:
+        self._notice = notice
         self._started, self._stall, self._startup = now, stall, startup or 0.0
         self._sure = self._latest = LONG_AGO
         self._retry_at = LONG_AGO
@@ -60,7 +63,7 @@ class SignSchedule:
         """Return what is due: the program's end, or the notice."""
         if self._stall and self.is_missing_for(self._stall, now):
             return "stalled" if now >= self._retry_at else None
-        return "silent" if not self.is_told and self.is_missing_for(NOTICE_AFTER, now) else None
+        return "silent" if not self.is_told and self.is_missing_for(self._notice, now) else None
 
     def note_told(self, now: float) -> None:
         """A rank outlives its stall if its peers give signs, and must not keep asking them."""

@@ -101,8 +101,13 @@ class SignWatch:
 
 class RhythmWatch:
     def __init__(
-        self, pids: Callable[[], list[int]], examine: Examine, resumed: Callable[[], float]
+        self,
+        pids: Callable[[], list[int]],
+        examine: Examine,
+        resumed: Callable[[], float],
+        notice: float,
     ) -> None:
+        self._notice = notice
         self._pids, self._examine, self._resumed = pids, examine, resumed
         self._due = time.monotonic() + _FIRST_RHYTHM_READING
         self._rhythms: Rhythms | None = None
@@ -117,7 +122,7 @@ class RhythmWatch:
     def _read(self, examiner: "Examiner") -> Overdue | None:
         from hangcheck.monitor.rhythm import Rhythms
 
-        rhythms = self._rhythms = self._rhythms or Rhythms(time.monotonic())
+        rhythms = self._rhythms = self._rhythms or Rhythms(time.monotonic(), self._notice)
         began = time.thread_time()
         beats = examiner.observer.read_beats(self._pids())
         broken = rhythms.note(beats, time.thread_time() - began, time.monotonic(), self._resumed())

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from hangcheck.monitor import deadline
 from hangcheck.monitor.clocks import Clocks
-from hangcheck.monitor.schedule import NOTICE_AFTER, Actors, Observation, Step
+from hangcheck.monitor.incidents import Incidents
+from hangcheck.monitor.schedule import NEVER, Observation, Schedule, Step
 
 if TYPE_CHECKING:
     from hangcheck.diagnose.verdict import Stall, Verdict
@@ -15,9 +16,14 @@ if TYPE_CHECKING:
 
 class Steps:
     def __init__(
-        self, clocks: Clocks, load_examiner: "Callable[[], Examiner]", told: list[Actors]
+        self,
+        clocks: Clocks,
+        load_examiner: "Callable[[], Examiner]",
+        schedule: Schedule,
+        incidents: Incidents,
     ) -> None:
-        self._clocks, self._load_examiner, self._told = clocks, load_examiner, told
+        self._clocks, self._load_examiner, self._incidents = clocks, load_examiner, incidents
+        self._told, self._notice = schedule.told, schedule.notice
         self.latest: Verdict | None = None
         """The verdict of the last step that read every actor."""
         self.latest_full: Verdict | None = None
@@ -44,6 +50,8 @@ class Steps:
                 unusual = examiner.without_idle_threads(resting)
                 # A thread may have woken just as its stack was read.
                 seen = Observation(resting=frozenset(unusual - clocks.those_that_ran(unusual)))
+            elif step == "sample_marks":
+                seen = Observation(has_old_marks=examiner.long_waits.wants_look(clocks.pids))
             elif step == "check_progress" and examiner.main_still_works():
                 seen = Observation(progressing=True)
             else:
@@ -51,7 +59,7 @@ class Steps:
         return seen._replace(cost=cost_so_far + time.process_time() - began)
 
     def _observe_all_actors(self, step: Step, examiner: "Examiner") -> Observation:
-        if step == "take_snapshot":
+        if step in ("take_snapshot", "judge_waits"):
             verdict = self.latest_full = examiner.take_snapshot()
         elif step == "try_proof":
             verdict = self.latest_full = examiner.try_proof()
@@ -59,6 +67,7 @@ class Steps:
             verdict = self.latest_full = examiner.with_native(examiner.profile())
         else:
             verdict = examiner.check_progress()
+        examiner.long_waits.note_look(verdict)
         self.latest, obstacles, processes = verdict, verdict.obstacles, verdict.snapshot.processes
         if {process.pid for process in processes} != set(self._clocks.pids):
             self._clocks.relist()
@@ -66,6 +75,11 @@ class Steps:
             self._clocks.note_blocker(*verdict.blockers[0])
         progressing = self._is_progressing(step, verdict, examiner)
         has_new_candidates = bool(verdict.candidates.difference(*self._told))
+        untold = {
+            actor: self._notice - seconds
+            for actor, seconds in verdict.held_up.items()
+            if not self._incidents.covers(actor)
+        }
         return Observation(
             progressing=progressing,
             threads=sum(len(process.threads) for process in processes),
@@ -79,8 +93,9 @@ class Steps:
             looks_hung=step == "profile" and _looks_hung(verdict),
             parked=step == "profile" and verdict.parked is not None,
             unreadable=any(process.opaque for process in processes),
-            likely_set=verdict.aside(0),
-            lasting_likely_set=verdict.aside(NOTICE_AFTER),
+            is_server=verdict.is_server,
+            overdue=frozenset(actor for actor, left in untold.items() if left <= 0),
+            next_overdue=min((left for left in untold.values() if left > 0), default=NEVER),
         )
 
     def _is_progressing(self, step: Step, verdict: "Verdict", examiner: "Examiner") -> bool:
@@ -98,4 +113,6 @@ def _looks_hung(verdict: "Verdict") -> bool:
     diagnosis = verdict.diagnosis
     if diagnosis.kind == "unknown" and any(each.opaque for each in verdict.snapshot.processes):
         return False  # Python that cannot be read may well be making progress.
+    if any(each.sort != "test" for each in diagnosis.requests):
+        return False  # A request is judged by its own wait, since the server may only lack clients.
     return diagnosis.kind != "slow" and not diagnosis.idle

@@ -19,6 +19,7 @@ from hangcheck.observe.inspection import Counters, View
 from hangcheck.scene.actors import BUSY
 
 _FEWEST_SAMPLES = 8
+_NEW_REQUEST = 0.1
 _MOST_PLACES, _MOST_CLOSE = 16, 12
 _MOST_FAILED = 100_000
 """A larger count was read from a number that had just been freed."""
@@ -47,6 +48,8 @@ class _Record:
     name: str = ""
     runs_own_code: bool = False
     """The user's code has been seen on the stack. A library's housekeeping has no course."""
+    serves: bool = False
+    """The thread has been seen with a request that can be told from the next one."""
     failed: int = 0
     clients: frozenset[bytes] | None = None
 
@@ -206,6 +209,7 @@ class Tracker:
                 resting,
                 traffic,
                 _received(view.process, thread),
+                places=(reading.position,) if reading else (),
             )
         activity = thread.activity = self._thread(thread, record, counters, reading, resting, now)
         self._judge_burst(thread, burst)
@@ -223,8 +227,13 @@ class Tracker:
         )
         if activity.ran and is_same_call and _woke_from_outside(thread):
             record.course.note_work(now)
-        record.runs_own_code |= any(frame.user for frame in thread.frames)
-        if reading and record.runs_own_code:
+        is_in_own_code = any(frame.user for frame in thread.frames)
+        record.runs_own_code |= is_in_own_code
+        request = thread.request
+        record.serves |= bool(request and (request.identity or request.key))
+        if record.serves and (request.seconds < _NEW_REQUEST if request else not is_in_own_code):
+            record.course = Course.beginning(now)  # Each request is a new state.
+        elif reading and record.runs_own_code:
             turns = counters.turns - record.counters.turns
             self._follow_course(key, activity, record, [*burst, reading], turns, now)
         self._close(activity, record, reading, counters.turns, now)

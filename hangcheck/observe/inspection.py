@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hangcheck.model.snapshot import Process, Reach, System, Task, Thread
+from hangcheck.observe.cpython.marks import Marks
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
@@ -94,6 +95,18 @@ class Inspector(ABC):
     def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
         """Read the progress bars and the main thread's loops of a process that was read before."""
         return [], []
+
+    def marks(self, pid: int, tids: set[int], ran: set[int], files: Files) -> dict[int, Marks]:
+        """The marks of all asyncio tasks by their keys, and of the threads that `ran`."""
+        return {}
+
+    def task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
+        """Where these tasks are, but for those that are running or ready to."""
+        return {}
+
+    def plain_values(self, process: Process, files: Files) -> set[str]:
+        """The numbers, texts and lengths in the variables of the user's frames, as `name=value`."""
+        return set()
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         """`Reading.position` of those that run Python code; None for a process not read before."""

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import Literal
 
@@ -11,7 +12,10 @@ from hangcheck.model.secrets import in_command, secret_values
 from hangcheck.model.snapshot import Process, Snapshot, Task, Thread
 from hangcheck.observe import system
 from hangcheck.observe.activity import Tracker
+from hangcheck.observe.ages import Ages, Key
 from hangcheck.observe.closer import Closer
+from hangcheck.observe.cpython.marks import Marks
+from hangcheck.observe.cpython.reader import LARGEST_ID
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.files import Files
 from hangcheck.observe.history import History
@@ -22,6 +26,9 @@ from hangcheck.observe.platform import new_inspector
 from hangcheck.observe.source.secrets import in_source
 from hangcheck.observe.tree import Member, Tree
 from hangcheck.scene.beats import Beats
+
+UNKNOWN_PLACE = "unknown"
+"""That of a task that is running, or of a process that has never been read."""
 
 _BRACKET = 0.05
 _MOST_SEARCHED = 500
@@ -58,6 +65,7 @@ class Observer:
         self._with_locals = with_locals
         self.closer = Closer(self.inspector, self.files)
         self.tracker = Tracker(self.closer)
+        self.ages = Ages()
         self._bracket: tuple[list[Member], dict[int, dict[int, Counters]]] = ([], {})
         self._last: dict[int, tuple[Member, int | None, View]] = {}
         self._final_clocks: dict[Member, int | None] = {}
@@ -143,6 +151,39 @@ class Observer:
             beats.loops.extend(loops)
         return beats
 
+    def sample_marks(self, pids: list[int]) -> None:
+        now = time.monotonic()
+        clocks = {(pid, tid): clock for pid, tid, clock in self.tree.thread_clocks(pids)}
+        marks: dict[Key, Marks] = {}
+        for pid in self.pythons.intersection(pids):
+            tids = {tid for owner, tid in clocks if owner == pid}
+            ran = {tid for tid in tids if self.ages.has_run((pid, tid), clocks[pid, tid])}
+            found = self.inspector.marks(pid, tids, ran, self.files)
+            marks |= {(pid, key): each for key, each in found.items()}
+        self.ages.note_sample(clocks, marks, now)
+
+    def read_places(self, keys: list[Key]) -> dict[Key, Hashable]:
+        """Where these threads and tasks are. A thread that runs no Python code is left out."""
+        found: dict[Key, Hashable] = {}
+        for pid in {pid for pid, _ in keys}:
+            numbers = {number for owner, number in keys if owner == pid}
+            tasks = [number for number in numbers if number > LARGEST_ID]
+            places = self.inspector.positions(pid, numbers.difference(tasks))
+            if pid not in self._last:  # The process is new, so it needs a snapshot.
+                found |= {(pid, number): UNKNOWN_PLACE for number in numbers}
+            found |= {(pid, number): UNKNOWN_PLACE for number in tasks}
+            read = dict(places or {})
+            read |= self.inspector.task_positions(pid, tasks, self.files) if tasks else {}
+            found |= {(pid, number): place for number, place in read.items()}
+        return found
+
+    def read_landmark(self, snapshot: Snapshot) -> int:
+        """A checksum of how far the program has got, which another run of it would repeat."""
+        found = (
+            self.inspector.plain_values(p, self.files) for p in snapshot.processes[:_MOST_BEATING]
+        )
+        return zlib.crc32("\n".join(sorted(set().union(*found))).encode(errors="replace"))
+
     def read_reach(self, process: Process, parties: list[Thread | Task], briefly: bool) -> None:
         self.inspector.survey(process, parties, self.files, briefly)
 
@@ -194,6 +235,7 @@ class Observer:
         snapshot.orphans_ended = self._orphans > before
         if views:
             self.inspector.connect(snapshot.processes, depth.thorough)
+        self.ages.update(views, now)
         self.tracker.update(views, now, bursts)
         for process in snapshot.processes:
             self._add_natives(process)

@@ -68,6 +68,14 @@ class Tree(ABC):
     def thread_clock(self, pid: int, tid: int) -> int | None:
         return None
 
+    def resident(self, pid: int) -> int:
+        """The bytes of memory that a process has in RAM; 0 where that is not known."""
+        return 0
+
+    def has_sockets(self, pid: int) -> bool:
+        """Whether a process has a socket among its first descriptors, as any server does."""
+        return True
+
     def main_cpu(self) -> int | None:
         """Nanoseconds of CPU used by the root's main thread, where the platform tells."""
         return None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from hangcheck import parallel
 from hangcheck.model import codec
 from hangcheck.model.report import Report
-from hangcheck.render import archive, junit, markdown, private, text
+from hangcheck.render import archive, brief, junit, markdown, private, text
 
 
 def _page(report: Report) -> str:
@@ -33,7 +33,10 @@ def packed(report: Report, rendered: dict[str, str]) -> bytes:
     return archive.render(report, rendered)
 
 
-def render(report: Report, name: str, everything: bool = False) -> str | bytes:
+def render(report: Report, name: str, everything: bool = False, path: str = "") -> str | bytes:
+    """`path` is where the report lies, which only the brief format tells."""
+    if name == "brief":
+        return brief.render(report, path)
     if name == "text":
         return text.render(report, everything=everything) + "\n"
     if name == "junit":

@@ -10,7 +10,7 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Link
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Process
-from hangcheck.render import view
+from hangcheck.render import timeline, view
 
 _WIDTH, _HEIGHT, _GAP, _INDENT, _CHARACTERS = 740, 50, 22, 36, 95
 
@@ -106,13 +106,16 @@ def render(report: Report) -> str:
         optimized=False,  # It is compiled for one use.
         lstrip_blocks=True,
     )
-    groups = view.stack_groups(report)
+    groups, moments = view.stack_groups(report), timeline.moments(report)
     targets = {key: f"stack-{n}" for n, group in enumerate(groups, 1) for key in group.keys}
     return environment.get_template("page.html.j2").render(
         report=report,
         diagnosis=report.diagnosis,
         view=view,
         groups=groups,
+        timeline=timeline,
+        moments=moments,
+        chart=timeline.chart(report, moments),
         targets=targets,
         graph=_graph(report, targets),
         processes=_process_tree(report.snapshot.processes if report.snapshot else []),

@@ -6,12 +6,13 @@ from hangcheck.console import plain, plain_lines
 from hangcheck.model.diagnosis import Blame, Diagnosis
 from hangcheck.model.project import Findings
 from hangcheck.model.report import Report
-from hangcheck.render import view
+from hangcheck.render import timeline, view
 
 LIMIT = 65_536
 LONGEST_LINE, MOST_OUTPUT = 300, 16_000
 """In characters. No format holds more of a line of source, or of the program's output."""
 JAX_SYSTEM_FIELD = "System info (python version, jaxlib version, accelerator, etc.)"
+_MOST_MOMENTS, _MOST_LOADS = 20, 6
 _CODE = re.compile(r"(`[^`|]+`)")
 _SPECIAL = re.compile(
     r"[\\`*\[\]<>|~&!#$]|(?<!\w)_|_(?!\w)|^[-+=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= |$)"
@@ -100,6 +101,7 @@ def _verdict(report: Report) -> list[str]:
     parts.append(inline(diagnosis.summary))
     if blame := diagnosis.blame:
         parts.append(_source(blame, f"{blame} in {blame.function}"))
+    parts += _list("Held up", view.request_lines(diagnosis))
     if diagnosis.groups:
         rows = [
             [g.ranks, g.text, str(g.place or ""), "culprit" * g.culprit]
@@ -139,7 +141,7 @@ def _size(parts: list[str]) -> int:
     return sum(len(part.encode()) + 2 for part in parts)
 
 
-def render(report: Report, limit: int = LIMIT) -> str:
+def render(report: Report, limit: int = LIMIT, with_timeline: bool = True) -> str:
     system = report.snapshot.system if report.snapshot else None
     is_jax = system is not None and "jax" in system.imported
     head = ["### Description", *_findings(report.findings), *_verdict(report)]
@@ -153,6 +155,11 @@ def render(report: Report, limit: int = LIMIT) -> str:
     if report.output:
         last = report.output[-MOST_OUTPUT:]
         extras.append([_folded("Last output", fenced(last, most=2 * MOST_OUTPUT))])
+    if with_timeline and (moments := timeline.moments(report)[-_MOST_MOMENTS:]):
+        story = [f"{timeline.clock(each.time)}  {each.text[:LONGEST_LINE]}" for each in moments]
+        story += [timeline.load_words(load) for load in report.load[:_MOST_LOADS] if load.times]
+        title = f"Timeline, up to {timeline.clock(moments[-1].time, with_date=True)}"
+        extras.append([_folded(title, fenced("\n".join(map(plain, story))))])
     if commands := view.other_commands(report):
         extras.append([_folded("Its processes", fenced("\n".join(commands), "sh", 12_000))])
     tail = _list("Notes", report.snapshot.notes if report.snapshot else [])

@@ -14,16 +14,18 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Place
 from hangcheck.model.leads import Leads
 from hangcheck.model.report import Report
-from hangcheck.model.snapshot import Death, Frame, Loop, PastEvent, Process, Snapshot
+from hangcheck.model.snapshot import Death, Frame, Loop, PastEvent, Process, Snapshot, Task, Thread
 from hangcheck.render import markdown
 
 Shown = TypeVar("Shown", bound=Blame)
+Party = TypeVar("Party", Thread, Task)
 _WORD = re.compile(r"\w+")
 
 
 class _Trimmer:
     def __init__(self, report: Report) -> None:
-        self._page = markdown.render(report)
+        # The timeline is left out, since it quotes whatever the snapshot is allowed to keep.
+        self._page = markdown.render(report, with_timeline=False)
         self._words = set(_WORD.findall(self._page.replace("\\_", "_")))
         self._whole = set(report.project.code if report.project else ())
         """The files that the user has asked to be saved."""
@@ -101,9 +103,13 @@ class _Trimmer:
             names=list(filter(self._name, event.names)),
         )
 
+    def _party(self, party: Party) -> Party:
+        request = party.request and replace(party.request, name=self._name(party.request.name))
+        return replace(party, frames=self._frames(party.frames), request=request)
+
     def _process(self, process: Process) -> Process:
         threads = [
-            replace(t, frames=self._frames(t.frames), started=t.started and self.frame(t.started))
+            replace(self._party(t), started=t.started and self.frame(t.started))
             for t in process.threads
         ]
         if fork := process.fork:
@@ -118,7 +124,7 @@ class _Trimmer:
             process,
             argv=self.command(process.argv),
             threads=threads,
-            tasks=[replace(task, frames=self._frames(task.frames)) for task in process.tasks],
+            tasks=list(map(self._party, process.tasks)),
             objects=process.objects | objects,
             fork=fork,
             deaths=list(map(self._death, process.deaths)),

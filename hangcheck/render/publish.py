@@ -12,15 +12,17 @@ from hangcheck import console, files
 from hangcheck.durations import format_duration
 from hangcheck.errors import HangcheckError, reason
 from hangcheck.model import codec
+from hangcheck.model.diagnosis import Diagnosis
 from hangcheck.model.project import Findings
 from hangcheck.model.races import Risk
 from hangcheck.model.report import Report
 from hangcheck.model.secrets import secret_values
-from hangcheck.render import findings, formats, github, junit, private, text, view
+from hangcheck.render import findings, formats, github, junit, private, shelf, text, view
 from hangcheck.render.redact import local_redactor, redact
 from hangcheck.render.saved import load_report
 
 DEFAULT_FOLDER = "hangcheck-reports"
+_PROBED = "-check"
 
 
 def _program(command: list[str]) -> str:
@@ -37,6 +39,11 @@ def _program(command: list[str]) -> str:
 
 def _slug(command: list[str]) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", _program(command))[:40].strip("-.") or "report"
+
+
+def _as_json(report: Report, path: str | None) -> str:
+    """On stdout the program's own output comes first, so there the report is the last line."""
+    return "\n" + codec.dumps(report, indent=None) if path == files.STDOUT else codec.dumps(report)
 
 
 def _wrapped(words: str) -> str:
@@ -58,6 +65,10 @@ class Publisher:
     """The folder last saved."""
     reuse: str = ""
     """The folder of an earlier report of the same hang, whose path the user has been given."""
+    suffix: str = ""
+    """What a new folder's name ends in."""
+    diagnosis: Diagnosis | None = None
+    """That of the report last saved, masked."""
     _saved: Report | None = None
 
     def masked(self, report: Report) -> Report:
@@ -78,7 +89,7 @@ class Publisher:
     def write_requested(self, report: Report, is_masked: bool = False) -> None:
         report = report if is_masked else self.masked(report)
         if self.json:
-            self._write(self.json, lambda: codec.dumps(report))
+            self._write(self.json, lambda: _as_json(report, self.json))
         if self.junit:
             self._write(self.junit, lambda: junit.render(report))
 
@@ -88,6 +99,7 @@ class Publisher:
             return folder
         parent = self.out or DEFAULT_FOLDER
         name = os.path.join(parent, f"{time.strftime('%Y%m%d-%H%M%S')}-{_slug(report.command)}")
+        name += self.suffix
         try:
             for number in range(1, 100_000):
                 with contextlib.suppress(FileExistsError):
@@ -100,6 +112,7 @@ class Publisher:
         return ""
 
     def _fill(self, report: Report) -> None:
+        self.diagnosis = report.diagnosis
         if not self.folder:
             return
         parent = os.path.dirname(self.folder)
@@ -158,6 +171,15 @@ class Publisher:
             self.write_requested(report, is_masked=True)
             self._fill(report)
 
+    def answer_once(self, report: Report) -> None:
+        """A probe asks again every few seconds, so it replaces its last report of the same hang."""
+        parent = self.out or DEFAULT_FOLDER
+        groups, _ = shelf.groups(parent) if os.path.isdir(parent) else ([], [])
+        name = report.diagnosis.fingerprint if report.diagnosis else ""
+        own = (g.report for g in groups if g.fingerprint == name and g.report.endswith(_PROBED))
+        self.reuse, self.suffix = next(own, ""), _PROBED
+        self.answer(report)
+
     def tell_github(self, report: Report) -> None:
         if github.is_active() and report.diagnosis:
             workspace = os.environ.get("GITHUB_WORKSPACE", "")
@@ -193,7 +215,7 @@ class Publisher:
         last = f"hangcheck: still watching, since this is no proof. {ending}."
         console.say(f"\n{self.view(report, 2, headline)}\n{_wrapped(last)}")
 
-    def stuck(self, report: Report) -> None:
+    def stuck(self, report: Report, may_end: bool = True) -> None:
         """A stuck set in a program that goes on: say so, and save its report."""
         report = self.masked(report)
         self.folder = self._new_folder(report)
@@ -201,6 +223,8 @@ class Publisher:
         ending = "The rest still runs, so the program was left alone (--end-if-stuck ends it)."
         if not is_proven:
             ending = "The rest still runs, and this is no proof, so the program was left alone."
+        if not may_end:
+            ending = "The program was left alone, and is still being watched."
         if not self.quiet:
             console.say(f"\n{self.view(report, 2)}\n\n{_wrapped(ending)}")
         self._fill(report)

@@ -62,7 +62,7 @@ _VOCABULARY = {
     "kind", "certainty", "outcome", "state", "call", "what", "origin", "type", "actor", "status",
     "version", "token", "peers", "id", "site", "masked", "packages", "powers",
     "hangs", "commit", "provides", "modules", "handles", "methods", "signal", "seed", "seeds",
-    "keyword", "package", "distributions",
+    "fingerprint", "sort", "keyword", "package", "distributions",
 }  # fmt: skip
 _CODE = {
     "source", "sources", "context", "script", "function", "refs", "target", "names", "module",

@@ -25,12 +25,17 @@ def _text(path: str) -> str:
         raise HangcheckError(f"cannot read {path}: the zip has no whole {_NAME}") from None
 
 
-def load_report(path: str) -> Report:
+def report_file(path: str) -> str:
     if os.path.isdir(path):
         folders = [path, *sorted((entry.path for entry in os.scandir(path)), reverse=True)]
         # Given hangcheck-reports itself, take the newest.
         found = (file for folder in folders if os.path.isfile(file := os.path.join(folder, _NAME)))
         path = next(found, os.path.join(path, _NAME))
+    return path
+
+
+def load_report(path: str) -> Report:
+    path = report_file(path)
     try:
         return codec.loads(_text(path))
     except codec.FormatError as error:

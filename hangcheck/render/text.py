@@ -180,9 +180,8 @@ def _lay_out(
     report: Report, width: int, everything: bool, folder: str, headline: str
 ) -> list[Line]:
     page, diagnosis = _Page(width), report.diagnosis
-    style = (
-        _COLOURS[diagnosis.certainty] if diagnosis and diagnosis.kind != "slow" else "bold green"
-    )
+    is_calm = diagnosis is None or diagnosis.kind == "slow" or diagnosis.is_healthy
+    style = _COLOURS[diagnosis.certainty] if diagnosis and not is_calm else "bold green"
     page.flow("", ("hangcheck:", "bold"), (f" {headline or view.headline(report)}", style))
     if diagnosis is None:
         return page.lines + (_risks(report.risks, width) if report.risks else [])
@@ -190,6 +189,7 @@ def _lay_out(
     page.prose(diagnosis.summary)
     if diagnosis.blame:
         _blame(page, diagnosis.blame)
+    page.section("Held up", view.request_lines(diagnosis))
     if len(diagnosis.groups) > 2 or (everything and diagnosis.groups):
         _ranks(page, diagnosis, everything)
     if diagnosis.chain and (len(diagnosis.groups) <= 4 or everything):

@@ -8,9 +8,9 @@ from itertools import groupby
 from hangcheck.durations import format_duration
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Link, StuckActor, Suspect
-from hangcheck.model.names import actor_key, actor_label, capital
+from hangcheck.model.names import actor_key, actor_label
 from hangcheck.model.report import Report, Silence
-from hangcheck.model.snapshot import Frame, PastEvent, Process, Snapshot, Task, Thread
+from hangcheck.model.snapshot import Frame, PastEvent, Process, Task, Thread
 
 _OUTCOMES = {
     "exited": "exited after {}",
@@ -23,7 +23,6 @@ _OUTCOMES = {
 
 _MOST_TRACEBACKS = 10
 _MOST_HANDLED = 3
-_MOST_PAST = 40
 
 
 @dataclass
@@ -94,6 +93,16 @@ def stuck_lines(diagnosis: Diagnosis) -> list[str]:
     return [f"{label} at {row.place} {row.text}." for label, row in stuck_elsewhere(diagnosis)]
 
 
+def request_lines(diagnosis: Diagnosis) -> list[str]:
+    lines = []
+    for each in diagnosis.requests:
+        count = f"{each.count} {each.sort}s" if each.count > 1 else f"a {each.sort}"
+        oldest = ", the oldest" if each.count > 1 else ","
+        age = f"{oldest} for {format_duration(each.seconds)} or more" if each.seconds >= 1 else ""
+        lines.append(f"{each.name}: {count}{age}")
+    return lines
+
+
 def suspect_title(suspect: Suspect) -> str:
     """What follows the place, as in " in Live.stop (rich 10.15.1)"."""
     release = f" ({suspect.package} {suspect.version})".replace(" )", ")") * bool(suspect.package)
@@ -116,7 +125,7 @@ def source_lines(place: Blame) -> dict[int, str]:
 
 def fix_lines(diagnosis: Diagnosis) -> list[str]:
     """The fixes, or else where the usual causes of this kind are listed."""
-    if diagnosis.fixes or diagnosis.kind == "slow":
+    if diagnosis.fixes or diagnosis.kind == "slow" or diagnosis.is_healthy:
         return diagnosis.fixes
     return [f"None follows from what was seen. See docs/hangs.md#{diagnosis.kind} of hangcheck."]
 
@@ -144,6 +153,8 @@ def headline(report: Report) -> str:
     if report.silence:
         outcome += f" · {silence_title(report.silence)}"
     if diagnosis := report.diagnosis:
+        if diagnosis.is_healthy:
+            return "nothing is stuck"
         if diagnosis.stuck and diagnosis.certainty != "proven":
             parts = [] if report.outcome == "observed" else [outcome]
             return " · ".join([*parts, _stuck_share(report, diagnosis), diagnosis.kind])
@@ -210,7 +221,7 @@ def _traceback(frames: list[Frame], cause: str) -> Iterator[str]:
     yield from cause.splitlines()
 
 
-def _actor_of(process: Process, event: PastEvent, with_pid: bool) -> str:
+def actor_of(process: Process, event: PastEvent, with_pid: bool) -> str:
     """A saved report has no name for a thread that its Markdown does not show."""
     name = f"thread {event.actor}" if event.actor else "a thread"
     return f"{name} of process {event.pid or process.pid}" if with_pid or event.pid else name
@@ -233,7 +244,7 @@ def tracebacks(report: Report) -> list[tuple[str, list[str]]]:
         found.setdefault(tuple(lines), []).append(f"Death of {name}")
     escaped = [(p, e) for p in processes for e in p.past if e.what == "exception" and e.has_escaped]
     for process, event in sorted(escaped, key=lambda pair: -pair[1].time)[:_MOST_HANDLED]:
-        title = f"Earlier exception in {_actor_of(process, event, len(processes) > 1)}"
+        title = f"Earlier exception in {actor_of(process, event, len(processes) > 1)}"
         found.setdefault(tuple(_traceback(event.frames, event.cause)), []).append(title)
     return [
         (first + f" and {len(rest)} more" * bool(rest), list(lines))
@@ -306,54 +317,3 @@ def masked_note(report: Report) -> str:
         return "Nothing was masked (--no-redact): read this before you post it."
     found = ", ".join(f"{kind} ({count})" for kind, count in sorted(report.masked.items()))
     return f"Masked: {found}." if found else "Masking was on, and found nothing to mask."
-
-
-def _history(snapshot: Snapshot, diagnosis: Diagnosis) -> Iterator[tuple[float, str]]:
-    """When those on the chain began, and when they were first seen where they are."""
-    links = {link.actor: link for link in diagnosis.chain}
-    for process in snapshot.processes:
-        for party in process.threads_and_tasks:
-            if not (link := links.get(actor_key(process, party))):
-                continue
-            if isinstance(party, Thread) and party.born and not party.main:
-                at = party.started and f" at {paths.at(party.started.file, party.started.line)}"
-                yield party.born, f"{link.label} is started{at or ''}"
-            if link.place and diagnosis.kind != "slow":
-                since = snapshot.time - (party.activity.quiet if party.activity else 0)
-                yield since, f"From here on, or sooner, {link.label} {link.text} ({link.place})"
-
-
-def _past(snapshot: Snapshot) -> list[tuple[float, str]]:
-    """The latest ends and exceptions. Of the starts, `_history` has those that bear on the hang."""
-    found = []
-    for process in snapshot.processes:
-        for event in (each for each in process.past if each.what in ("end", "exception")):
-            actor = capital(_actor_of(process, event, len(snapshot.processes) > 1))
-            words = [actor, "raises" if event.cause else "ends", *event.cause.splitlines()[:1]]
-            if frame := next((f for f in event.frames if f.user), None):
-                words.append(f"({frame_title(frame)})")
-            found.append((event.time, " ".join(words)))
-    return sorted(found)[-_MOST_PAST:]
-
-
-def timeline(report: Report) -> list[tuple[float, str]]:
-    """Seconds from the start, and what happened."""
-    if not report.started or report.snapshot is None:
-        return []
-    events = [(report.started, "The program starts")]
-    for process in report.snapshot.processes:
-        if process.fork:
-            frame = next((f for f in process.fork.frames if f.user), None)
-            where = f" at {paths.at(frame.file, frame.line)}" if frame else ""
-            events.append((process.fork.time, f"Process {process.pid} is forked{where}"))
-        elif process.started and process is not report.snapshot.processes[0]:
-            events.append((process.started, f"Process {process.pid} ({process.name}) starts"))
-        events += [(d.time, f"Death of {d.name}: {d.cause}") for d in process.deaths if d.time]
-    events += _history(report.snapshot, report.diagnosis) if report.diagnosis else []
-    events = sorted(sorted(events)[:100] + _past(report.snapshot))
-    if report.last_progress:
-        events.append((max(report.last_progress, events[-1][0]), "Last progress seen"))
-    events.append(
-        (max(report.started + report.seconds, events[-1][0]), f"Verdict: {headline(report)}")
-    )
-    return [(max(0.0, time - report.started), text) for time, text in events]

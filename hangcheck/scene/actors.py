@@ -18,7 +18,17 @@ from functools import cached_property
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.names import actor_key, actor_label
-from hangcheck.model.snapshot import Activity, Frame, Obj, Process, Reach, Syscall, Task, Thread
+from hangcheck.model.snapshot import (
+    Activity,
+    Frame,
+    Obj,
+    Process,
+    Reach,
+    Request,
+    Syscall,
+    Task,
+    Thread,
+)
 from hangcheck.scene.library import Libraries, Library, Mark
 from hangcheck.scene.shapes import Shape
 from hangcheck.scene.waits import Wait
@@ -104,6 +114,25 @@ class Actor:
     @property
     def reach(self) -> Reach | None:
         return self.thread_or_task.reach
+
+    @property
+    def request(self) -> Request | None:
+        return self.thread_or_task.request
+
+    @property
+    def waited(self) -> float:
+        """For how long the actor has stood where it is, or gone round one loop in vain."""
+        activity = self.activity or Activity()
+        polled = activity.quiet if self.polls and not self.request else 0
+        # A server's request is first looked at only when it has been in hand for a while.
+        circled = activity.circles
+        circled = min(2 * circled, self.request.seconds or circled) if self.request else circled
+        return max(self.thread_or_task.waited, polled, circled)
+
+    @property
+    def age(self) -> float:
+        """For how long the actor is known to have had its request."""
+        return max(self.waited, self.request.seconds) if self.request else 0.0
 
     @property
     def syscall(self) -> Syscall | None:

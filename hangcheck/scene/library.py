@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar, cast, get_args
 
 from hangcheck.model.diagnosis import Kind
 from hangcheck.model.paths import original
-from hangcheck.model.snapshot import Frame, Power, Process
+from hangcheck.model.snapshot import Frame, Power, Process, Request
 from hangcheck.scene.beats import Bar
 from hangcheck.scene.remedies import Remedy
 from hangcheck.scene.shapes import Heap, Shape
@@ -97,6 +97,12 @@ class Library:
     def read_process(self, heap: Heap) -> ProcessFacts | None:
         """Read from memory what the library knows of the process as a whole."""
         return None
+
+    def read_request(
+        self, heap: Heap, function: str, variables: dict[str, int], request: Request
+    ) -> None:
+        """Add to the request what one frame's variables tell. `function` is a dotted name."""
+        return
 
     def read_bars(self, heap: Heap) -> list[Bar]:
         """Read from memory the progress bars that are under way. This must be cheap."""

@@ -25,6 +25,16 @@ FrameTrait = Literal[
     "symbol",  # Part of the names of the library's native functions.
 ]
 
+RequestTrait = Literal[
+    "serves",  # A main thread or a task in this module is a server's, or a queue's worker.
+    "has request",  # The function's variables tell of the request. Only a whole name counts.
+    "request variable",  # Not a function: any frame with a variable of this name may tell of one.
+    "passes request on",  # The function waits for another task that has the same request.
+    "awaits client",  # The module or function waits for the request's own client.
+    "standing worker",  # The function is the loop of a worker thread, in a pool that never grows.
+    "time limit",  # The function, or a `with` block on this type, limits the time of a wait.
+]
+
 DeviceTrait = Literal[
     "driver thread",  # A pattern for the names of a driver's threads. Only a driver has this trait.
     "device call",  # A pattern for the functions of a driver's own that wait for the device.
@@ -68,4 +78,4 @@ Probe = Literal[
 ]
 """`--predict` and `--shake` wrap these functions, which are named as "module:Class.name"."""
 
-Trait = FrameTrait | DeviceTrait | TextTrait | ReachTrait | Power | Probe
+Trait = FrameTrait | RequestTrait | DeviceTrait | TextTrait | ReachTrait | Power | Probe

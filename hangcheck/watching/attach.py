@@ -76,7 +76,7 @@ class Target:
                 children = [c for c in process.children() if c.name() != "signal-witness"]
                 process = min(children, key=psutil.Process.create_time, default=process)
             self.environment, cwd = process.environ(), process.cwd()
-            self._command, self._started = process.cmdline(), process.create_time()
+            self.command, self.started = process.cmdline(), process.create_time()
         except (psutil.NoSuchProcess, ValueError, OverflowError):
             raise HangcheckError(f"there is no process {pid}") from None
         except psutil.AccessDenied:
@@ -84,18 +84,24 @@ class Target:
                 f"not allowed to read process {pid}, which is another user's or protected: "
                 "try sudo, and see `hangcheck doctor`"
             ) from None
-        self.pid = process.pid
+        self.pid, self._process = process.pid, process
         journal = self.environment.get(agent.VARIABLE, "").split(",", 4)[-1]
         if journal and os.path.isdir(inside := f"/proc/{self.pid}/root{journal}"):
             journal = inside  # It may be in a container.
         self._is_watched = os.path.isdir(journal)
         journal = journal if self._is_watched else ""
-        self._monitor = Monitor(new_tree(self.pid), journal, options, cwd=cwd, origin="attach")
-        self.examiner, self._with_code = self._monitor.examiner, options.with_code
+        self.monitor = Monitor(new_tree(self.pid), journal, options, cwd=cwd, origin="attach")
+        self.examiner, self._with_code = self.monitor.examiner, options.with_code
+
+    @property
+    def is_alive(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return self._process.is_running() and self._process.status() != psutil.STATUS_ZOMBIE
+        return False
 
     def _examine(self, native: bool) -> Verdict:
         """Watch with a time limit that is already up, so that the first event has the verdict."""
-        monitor = self._monitor
+        monitor = self.monitor
         monitor.time_limit = began = time.monotonic()
         if found := next(monitor.watch(wait=lambda _: True)).verdict:
             root = next(iter(found.snapshot.processes), None)
@@ -118,6 +124,12 @@ class Target:
         has_alarms = any(process.alarm is False for process in snapshot.processes)
         for process in snapshot.processes:  # Only a signal could confirm that C code set no alarm.
             process.alarm = process.alarm or None
+        self.check_readable(verdict)
+        return Verdict(snapshot) if has_alarms else verdict
+
+    def check_readable(self, verdict: Verdict) -> None:
+        """Fail if the program's Python cannot be read, and note what else is missing."""
+        snapshot = verdict.snapshot
         if not self.examiner.observer.pythons:
             snapshot.notes.append(
                 "This is not a Python program, so only the kernel's view is shown."
@@ -131,14 +143,13 @@ class Target:
             )
         elif not self._is_watched:
             snapshot.notes.append(_NEEDS_RUN)
-        return Verdict(snapshot) if has_alarms else verdict
 
     def report(self, native: bool) -> Report:
-        verdict = self.verdict(native)
-        seconds = round(time.time() - self._started, 3)
-        report = Report(
-            FORMAT, "observed", None, __version__, self._command, self._started, seconds
-        )
+        return self.report_of(self.verdict(native))
+
+    def report_of(self, verdict: Verdict) -> Report:
+        seconds = round(time.time() - self.started, 3)
+        report = Report(FORMAT, "observed", None, __version__, self.command, self.started, seconds)
         root = verdict.snapshot.processes[0]
         told = None if root.rank is None else (root.rank, root.world)
         if identity := identify(self.environment, self.pid, told):

@@ -8,9 +8,16 @@ import threading
 import time
 from collections.abc import Callable
 
+from hangcheck.watching.screen import as_shown
 from hangcheck.watching.terminal import PseudoTerminal
 
 _KEPT = 64 * 1024
+
+
+def _without_redrawn(output: bytes) -> bytes:
+    """Hours of a progress bar must not push out what was printed before it. A flood stays cheap."""
+    is_redrawn = output.count(b"\r") > output.count(b"\r\n") + 1 or b"A\x1b[" in output
+    return as_shown(output.decode("latin-1")).encode("latin-1") if is_redrawn else output
 
 
 class Capture:
@@ -56,8 +63,11 @@ class Capture:
         if self._on_output:
             self._on_output(target, data)
         with self._lock:
-            self._cut |= len(self._tail) + len(data) > _KEPT
-            self._tail = (self._tail + data)[-_KEPT:]
+            self._tail += data
+            if len(self._tail) > 2 * _KEPT:
+                self._tail = _without_redrawn(self._tail)
+                self._cut |= len(self._tail) > _KEPT
+                self._tail = self._tail[-_KEPT:]
         rest = memoryview(data)
         while rest:
             select.select([], [target], [])
@@ -74,4 +84,4 @@ class Capture:
         tail = self._tail
         if self._cut:  # Start at a break, so that no part of a secret escapes masking.
             tail = tail.partition(b"\n")[2] or tail.partition(b" ")[2]
-        return tail.decode(errors="backslashreplace")
+        return as_shown(tail.decode(errors="backslashreplace"))

@@ -87,7 +87,7 @@ def let_go(descriptors: list[int]) -> None:
     os.close(null)
 
 
-def _undo_locale_coercion(environment: dict[str, str]) -> None:
+def undo_locale_coercion(environment: dict[str, str]) -> None:
     """In the C locale, hangcheck's own Python has set LC_CTYPE (PEP 538)."""
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
         given = dict(item.partition(b"=")[::2] for item in file.read().split(b"\0"))
@@ -144,7 +144,7 @@ def spawn(
     on_fork: Callable[[int], None],
 ) -> int:
     """Return the program's pid. `on_fork` is called with it too, in the child, before the exec."""
-    _undo_locale_coercion(environment)
+    undo_locale_coercion(environment)
     reader, writer = os.pipe()
     if (pid := os.fork()) == 0:
         try:

@@ -46,6 +46,15 @@ class Options(NamedTuple):
     progress: str | None = None
     progress_file: str | None = None
     startup: float | None = None
+    notice: float = 10.0
+    events: str | None = None
+    on_hang: str | None = None
+    metrics: str | None = None
+    restarts: int = 0
+
+    @property
+    def has_alerts(self) -> bool:
+        return bool(self.events or self.on_hang or self.metrics)
 
     @property
     def has_sign(self) -> bool:
@@ -126,6 +135,15 @@ class DurationFlag(Flag):
         return 0.0 if seconds is None and self.default is not None else seconds
 
 
+class CountFlag(Flag):
+    """A flag that takes a whole number."""
+
+    def read(self, written: str) -> int:
+        if not written.isdecimal() or len(written) > 9:
+            raise HangcheckError(f"{self.name} {written!r} is not a whole number, such as 3")
+        return int(written)
+
+
 class Switch(Flag):
     """A flag with no value, which turns its field to the opposite of the default."""
 
@@ -155,6 +173,11 @@ _TABLE = (
     WatchedPathFlag("--progress-file", "PATH", "Count only a change of this file or folder."),
     DurationFlag("--startup", "D", "A longer limit before the first progress."),
     DurationFlag("--kill-after", "D", "The most time for a SIGTERM handler: 30s."),
+    DurationFlag("--notice", "D", "Tell of a wait once it has lasted this long: 10s."),
+    CountFlag("--restarts", "N", "Start the program again after a hang, up to N times."),
+    PathFlag("--events", "FILE", "Add a line of JSON for each change of an incident."),
+    Flag("--on-hang", "COMMAND", "Run this shell command, with that line on its stdin."),
+    Flag("--metrics", "HOST:PORT", "Serve /metrics and /healthz here."),
     Switch("--end-if-stuck", "End it once any part is proven stuck, though the rest runs."),
     Switch(
         "--no-agent", "Leave the program's environment and PYTHONPATH alone.", field="with_agent"
@@ -162,7 +185,7 @@ _TABLE = (
     ListFlag("--own", "PACKAGE", "Count an installed package as your own code."),
     Switch("--predict", "Tell what could hang in another run, if this one passes."),
     Flag("--shake", "SEED", "Make the pauses of this seed."),
-    PathFlag("--json", "FILE", "Write the result as JSON."),
+    PathFlag("--json", "FILE", "Write the result as JSON; - is stdout."),
     PathFlag("--junit", "FILE", "Write the result as JUnit XML."),
     PathFlag("--out", "DIR", "Save reports here, not in hangcheck-reports."),
     PathFlag("--job", "DIR", "The folder that a job's ranks share."),
@@ -254,6 +277,10 @@ def checked(options: Options) -> Options:
     if options.startup and not (options.stall or options.has_sign):
         raise HangcheckError(
             "--startup has no limit to lengthen: add --stall, --progress or --progress-file"
+        )
+    if options.restarts and options.job is not None:
+        raise HangcheckError(
+            "one rank cannot restart alone: use --restarts on the launcher, or leave --job out"
         )
     if options.progress:
         _check_pattern(options.progress)

@@ -24,7 +24,6 @@ from hangcheck.model.snapshot import PastEvent
 from hangcheck.monitor.examiner import Examiner
 from hangcheck.monitor.incidents import Event, Incident
 from hangcheck.monitor.loop import Monitor
-from hangcheck.monitor.schedule import NOTICE_AFTER
 from hangcheck.observe.launchers import identify
 from hangcheck.watching import job_folder, merge
 from hangcheck.watching.reporter import Reporter
@@ -122,7 +121,7 @@ class RankWatch:
 
     def _note_long_wait(self) -> None:
         monitor = self._monitor
-        is_long = monitor.seconds_without_progress >= (monitor.stall or NOTICE_AFTER) / 2
+        is_long = monitor.seconds_without_progress >= (monitor.stall or monitor.schedule.notice) / 2
         if is_long and monitor.standing_verdict:
             self._long_wait = (monitor.standing_verdict, time.monotonic())
 
@@ -179,7 +178,9 @@ class RankWatch:
         """Return whether this rank's progress calls a round of this kind off."""
         monitor = self._monitor
         self._note_long_wait()
-        limit = {"stalled": monitor.stall or math.inf, "likely": NOTICE_AFTER}.get(why, 0)
+        limit = {"stalled": monitor.stall or math.inf, "likely": monitor.schedule.notice}.get(
+            why, 0
+        )
         if limit and monitor.signs:
             return not monitor.signs.confirms(limit, is_fatal=why == "stalled")
         if limit and time.monotonic() < monitor.schedule.startup.until:

@@ -39,6 +39,8 @@ class Relay:
         self.interrupts: list[tuple[int, bool]] = []
         """SIGINT and SIGTERM not yet dealt with, and whether the program has got each."""
         self.received: set[int] = set()
+        self.is_leaving = False
+        """A signal has come to end hangcheck, after the program was gone."""
         self.resumed = 0.0
         """When hangcheck last came back from being stopped."""
         self.hold_interrupts: Callable[[], bool] = lambda: False
@@ -113,6 +115,7 @@ class Relay:
         """The program is gone, so what would have ended it now ends hangcheck, after a moment."""
 
         def leave(number: int, _: FrameType | None) -> None:
+            self.is_leaving = True
             signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + number))
             signal.setitimer(signal.ITIMER_REAL, _LAST_WORDS)
 

@@ -1,5 +1,6 @@
 """Build a run's reports, and keep one folder on disk for each incident that was told."""
 
+import itertools
 import os
 import time
 from typing import TYPE_CHECKING
@@ -9,17 +10,20 @@ from hangcheck.diagnose.silence import with_silence
 from hangcheck.errors import ENDED
 from hangcheck.model.diagnosis import Diagnosis
 from hangcheck.model.job import Job
-from hangcheck.model.report import FORMAT, Outcome, Report
+from hangcheck.model.report import FORMAT, Load, Outcome, Report
 from hangcheck.monitor import deadline
 from hangcheck.observe import project
 from hangcheck.observe.launchers import identify
 from hangcheck.render.publish import Publisher
+from hangcheck.render.shelf import Shelf
+from hangcheck.render.view import request_lines
 from hangcheck.watching.options import Options
 
 if TYPE_CHECKING:
+    from hangcheck.alerts.sender import Sender
     from hangcheck.diagnose import Verdict
     from hangcheck.monitor.examiner import Examiner
-    from hangcheck.monitor.incidents import Incident
+    from hangcheck.monitor.incidents import Event, Incident
     from hangcheck.monitor.loop import Monitor
     from hangcheck.watching.capture import Capture
     from hangcheck.watching.probing import Probing
@@ -76,6 +80,10 @@ class Reporter:
         self.publisher = publisher_for(options)
         self.told: dict[Incident, tuple[Report, Publisher]] = {}
         """The report of each incident that was told, and has not been cleared."""
+        self.sender: Sender | None = None
+        self._announced: dict[Incident, tuple[str, str, str, str]] = {}
+        """What the last event of each open incident has said, but for the event's name."""
+        self._shelf = Shelf()
 
     @property
     def interrupted(self) -> Report | None:
@@ -102,6 +110,7 @@ class Reporter:
             monitor.examine(lambda e: with_evidence(report, verdict, e, self._options.with_code))
             self.publisher.secrets |= monitor.examiner.observer.secrets
             report.job = monitor.examine(lambda _: _job(verdict))
+        report.load = [_load(pid, list(each)) for pid, each in monitor.load.samples.items()]
         self._add_probed(report)
         if outcome == "hung" and report.diagnosis and report.diagnosis.stuck:
             report.diagnosis.certainty, report.diagnosis.doubts = "proven", []  # --end-if-stuck
@@ -141,26 +150,61 @@ class Reporter:
         self._add_silence(report)
         with deadline.within(_PUBLISH_SECONDS):
             self._file_under(incident, report).publish(report, show)
+        self._announce(incident)
 
     def tell_likely_hang(self, incident: "Incident", report: Report) -> None:
         self._add_silence(report)
         publisher, monitor = self._file_under(incident, report), self._monitor
         seconds = report.silence.seconds if report.silence else monitor.seconds_without_progress
         monitor.examine(lambda _: publisher.notice(report, seconds, self._options.stall))
+        self._announce(incident)
 
-    def tell_stuck_set(self, incident: "Incident", verdict: "Verdict") -> None:
+    def tell(self, event: "Event") -> None:
+        """Deal with an event of a program that is left running, or with an incident's end."""
+        incident, verdict = event.incident, event.verdict
+        if event.name in ("cleared", "ended"):
+            self._close(event)
+        elif verdict is None or (event.reason == "likely_set" and incident in self.told):
+            return  # More have joined a hang that is known, which is no news for a person.
+        elif event.actors or event.reason == "hung":
+            self._tell_stuck_set(event, self._with_stacks(verdict))
+        elif not self.told:
+            self.tell_likely_hang(incident, self.build("observed", self._with_stacks(verdict)))
+
+    def _with_stacks(self, verdict: "Verdict") -> "Verdict":
+        return self._monitor.examine(lambda examiner: examiner.evidence.gather(verdict)) or verdict
+
+    def _tell_stuck_set(self, event: "Event", verdict: "Verdict") -> None:
         report = self.build("observed", verdict)
-        publisher = self._file_under(incident, report)
+        publisher = self._file_under(event.incident, report)
 
         def tell(_: "Examiner") -> None:
-            report.diagnosis = verdict.about(incident.actors)
-            publisher.stuck(report)
+            report.diagnosis = verdict.about(event.actors)
+            publisher.stuck(report, may_end=verdict.snapshot.origin == "run")
 
         self._monitor.examine(tell, _PUBLISH_SECONDS)
+        self._announce(event.incident)
 
-    def mark_cleared(self, incident: "Incident") -> None:
-        if incident in self.told:
-            self._monitor.survive(self.told.pop(incident)[1].clear)
+    def _announce(self, incident: "Incident") -> None:
+        """Send the event of a report that has just been saved, or could not be."""
+        publisher = self.told[incident][1]
+        if (found := publisher.diagnosis) is None:
+            return
+        earlier = self._announced.get(incident)
+        # Whoever pairs an incident's events does so by this, even if the diagnosis has changed.
+        fingerprint = earlier[0] if earlier else found.fingerprint
+        summary = " ".join([found.summary, *(f"Held up: {t}." for t in request_lines(found)[:1])])
+        folder = publisher.folder and os.path.abspath(publisher.folder)
+        self._announced[incident] = news = (fingerprint, found.kind, summary, folder)
+        self._shelf.add(fingerprint, publisher.folder)
+        if self.sender:
+            self.sender.send("updated" if earlier else "opened", *news)
+
+    def _close(self, event: "Event") -> None:
+        if event.name == "cleared" and event.incident in self.told:
+            self._monitor.survive(self.told.pop(event.incident)[1].clear)
+        if (news := self._announced.pop(event.incident, None)) and self.sender:
+            self.sender.send(event.name, *news)
 
     def write_exit(self, outcome: Outcome, status: int) -> Report:
         """Write the result of a program that has exited by itself."""
@@ -175,6 +219,13 @@ class Reporter:
         if self._options.predict and not self._options.quiet:
             self.publisher.tell_risks(self.publisher.masked(report).risks)
         return report
+
+
+def _load(pid: int, samples: list[tuple[float, int, int]]) -> Load:
+    steps = list(itertools.pairwise(samples))
+    cpu = [max(0.0, (new[1] - old[1]) / 1e9 / max(new[0] - old[0], 0.1)) for old, new in steps]
+    times, memory = [round(new[0], 1) for _, new in steps], [new[2] >> 20 for _, new in steps]
+    return Load(pid, times, [round(each, 2) for each in cpu], memory)
 
 
 def _job(verdict: "Verdict") -> Job | None:

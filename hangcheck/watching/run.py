@@ -16,6 +16,7 @@ from hangcheck.watching.relay import INTERRUPTS, Relay
 from hangcheck.watching.witness import Witness
 
 if TYPE_CHECKING:
+    from hangcheck.alerts.sender import Sender
     from hangcheck.diagnose import Verdict
     from hangcheck.model.report import Outcome
     from hangcheck.monitor.incidents import Event
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from hangcheck.watching.probing import Probing
     from hangcheck.watching.ranks import RankWatch
     from hangcheck.watching.reporter import Reporter
+    from hangcheck.watching.restarts import Hang, Tries
     from hangcheck.watching.signs import Signs
 
 _CTRL_C_SECONDS = 2.5
@@ -38,6 +40,32 @@ def run(command: list[str], options: Options) -> int:
     """
     timers = launch.take_timers()
     launch.reserve_standard_streams()
+    tries, sender = None, None
+    if options.restarts:
+        from hangcheck.watching.restarts import Tries
+
+        tries = Tries.so_far()
+    with contextlib.ExitStack() as lasting:
+        if options.has_alerts:
+            from hangcheck.alerts.sender import Sender
+
+            known = Sender(tries.notifier) if tries and tries.notifier else None
+            sender = known or Sender.start(options.events, options.on_hang, options.metrics)
+            lasting.callback(sender.close)
+        status, hang = _try_once(command, options, timers, tries, sender)
+        if tries and hang:
+            tries.begin_next(hang, sender.fd if sender else 0)
+        return status
+
+
+def _try_once(
+    command: list[str],
+    options: Options,
+    timers: launch.Timers,
+    tries: "Tries | None",
+    sender: "Sender | None",
+) -> "tuple[int, Hang | None]":
+    """Return the exit status, and the hang if the program is to be started again."""
     journal = files.private_folder()
     witness = Witness(journal)
     with contextlib.ExitStack() as helpers:
@@ -48,8 +76,10 @@ def run(command: list[str], options: Options) -> int:
 
             signs = helpers.enter_context(contextlib.closing(Signs(options)))
         this = _Run(command, options, journal if options.with_agent else "", witness, signs)
+        this.tries, this.sender = tries, sender
         this.start(resolved, timers)
-        return this.until_over()
+        status = this.until_over()
+        return status, this.hang_to_restart_from()
 
 
 class _Run:
@@ -70,6 +100,9 @@ class _Run:
             self._tree.ignored.add(matcher.pid)
         self._is_readable = self._tree.can_read(witness.pid)
         self._started, self._started_at = time.monotonic(), time.time()
+        self.tries: Tries | None = None
+        self.sender: Sender | None = None
+        self._hang: Hang | None = None
         self._capture: Capture | None = None
         self._rank: RankWatch | None = None
         self._status: int | None = None
@@ -95,7 +128,8 @@ class _Run:
 
         monitor = Monitor(self._tree, self._journal, self._options)
         if self._options.timeout:
-            monitor.time_limit = self._started + self._options.timeout
+            began = self.tries.began if self.tries else self._started
+            monitor.time_limit = began + self._options.timeout
         monitor.probe_folder = self._probing.folder if self._probing else ""
         monitor.resumed = lambda: self._relay.resumed
         if self._signs:
@@ -111,7 +145,9 @@ class _Run:
         from hangcheck.watching.reporter import Reporter
 
         extras = self._capture, self._probing
-        return Reporter(self._command, self._options, self._started_at, self._monitor, *extras)
+        reporter = Reporter(self._command, self._options, self._started_at, self._monitor, *extras)
+        reporter.sender = self.sender
+        return reporter
 
     @property
     def _has_reported(self) -> bool:
@@ -129,8 +165,10 @@ class _Run:
         options, capture = self._options, self._capture
         environment = self._environment(command) | self._tree.adopt_orphans()
         # Reports may be bound for /dev/stdout, and a capture needs somewhere to copy to.
-        streaming = any((path or "").startswith("/dev/") for path in (options.json, options.junit))
-        given = [fd for fd in launch.inherited_descriptors() if fd != 2 and not streaming]
+        paths = (path or "" for path in (options.json, options.junit))
+        keeps_all = any(path == files.STDOUT or path.startswith("/dev/") for path in paths)
+        keeps_all |= bool(options.restarts)  # The next try needs them too.
+        given = [fd for fd in launch.inherited_descriptors() if fd != 2 and not keeps_all]
         streams, on_fork = capture.streams if capture else {}, self._witness.note_program
         self._tree.root = launch.spawn(command, environment, streams, timers, on_fork)
         self._relay.started(self._tree.root)
@@ -177,14 +215,14 @@ class _Run:
         return False
 
     def _on_event(self, event: "Event") -> None:
-        if event.name == "cleared" and self._has_reported:
-            self._reporter.mark_cleared(event.incident)
+        if event.reason is None and self._has_reported:
+            self._reporter.tell(event)
         if event.reason is None or (self._options.is_brief and not event.outcome):
             return
         # Often only one rank draws the bar, so its peers have nothing to say of a rhythm.
         is_rhythm = event.reason == "silent" and not self._signs
-        if event.reason in ("stuck_set", "likely_set") and event.verdict:
-            self._reporter.tell_stuck_set(event.incident, self._with_stacks(event.verdict))
+        if event.reason in ("stuck_set", "likely_set"):
+            self._reporter.tell(event)
         elif self._rank and event.outcome != "timeout" and not is_rhythm:
             # The program may be gone by now: after a job's verdict, its launcher is quick too.
             if outcome := self._rank.consult_peers(event):
@@ -193,12 +231,8 @@ class _Run:
             self._relay.reap()
             if self._relay.status is None:  # It may have finished while it was being examined.
                 self._end(event.outcome, event.verdict, event)
-        elif event.verdict and not self._reporter.told:
-            report = self._reporter.build("observed", self._with_stacks(event.verdict))
-            self._reporter.tell_likely_hang(event.incident, report)
-
-    def _with_stacks(self, verdict: "Verdict") -> "Verdict":
-        return self._monitor.examine(lambda examiner: examiner.evidence.gather(verdict)) or verdict
+        else:
+            self._reporter.tell(event)
 
     def _linger(self, past_timeout: bool) -> bool:
         """Wait a moment for other ranks, and return False if there is to be no more waiting."""
@@ -273,8 +307,13 @@ class _Run:
                 )
             verdict = verdict or found
             helpers = verdict.helpers if verdict else helpers
+            if self.tries and verdict and outcome in ("hung", "stalled"):
+                self._hang = self._describe_hang(verdict)
         finally:
             survivors = self._end_tree(verdict, helpers)
+        self._relay.reap()
+        if self._relay.interrupts or survivors:  # The user has had enough, or the old try lives on.
+            self._hang = None
         self._relay.release()
         if self._capture:
             self._capture.finish(2)
@@ -288,6 +327,27 @@ class _Run:
             self._on_event(ended)
         if survivors:
             console.complain(f"SIGKILL has not ended process {survivors[0]}, stuck in the kernel")
+
+    def _describe_hang(self, verdict: "Verdict") -> "Hang | None":
+        from hangcheck.watching.restarts import Hang
+
+        monitor = self._monitor
+        fingerprint = monitor.survive(lambda: verdict.diagnosis.fingerprint) or "unknown"
+        landmark = monitor.examine(lambda e: e.observer.read_landmark(verdict.snapshot)) or 0
+        gave_sign = monitor.signs.schedule.has_begun if monitor.signs else None
+        return Hang(fingerprint, landmark, monitor.last_progress - self._started, gave_sign)
+
+    def hang_to_restart_from(self) -> "Hang | None":
+        """Return the hang, after the pause that is due, if the program is to be started again."""
+        if not (self.tries and self._hang):
+            return None
+        most, time_left = self._options.restarts, self._monitor.time_left
+        if (pause := self.tries.pause_before_next(self._hang, most, time_left)) is None:
+            return None
+        due = time.monotonic() + pause
+        while not (is_leaving := self._relay.is_leaving) and time.monotonic() < due:
+            self._relay.sleep(due - time.monotonic())
+        return None if is_leaving else self._hang
 
     def _end_tree(self, verdict: "Verdict | None", helpers: set[int]) -> list[int]:
         from hangcheck.watching.ending import end_tree

@@ -68,6 +68,8 @@ def _entry(key: str, value: Any, path: str) -> tuple[str, Any]:
                 return flag.field, flag.read(not value if is_opposite else value)
             wanted = "true or false"
         case PathFlag():
+            if value == files.STDOUT:
+                return flag.field, value
             if isinstance(value, str) and value:
                 target = os.path.join(os.path.dirname(path), os.path.expanduser(value))
                 return flag.field, os.path.relpath(target)
@@ -79,7 +81,7 @@ def _entry(key: str, value: Any, path: str) -> tuple[str, Any]:
             wanted = 'a list such as ["shop"]'
         case _:
             if type(value) in (str, int):
-                return flag.field, str(value)
+                return flag.field, flag.read(str(value))
             wanted = f"a {flag.metavar.lower()}"
     raise HangcheckError(f"{where} = {value!r} is not {wanted}")
 

@@ -20,7 +20,8 @@ class Signs:
     def __init__(self, options: Options) -> None:
         pattern, path = options.progress, options.progress_file
         self.matcher = Matcher(pattern) if pattern else None
-        self._file = ProgressFile(path, options.stall) if path else None
+        limits = (options.stall, options.notice)
+        self._file = ProgressFile(path, min(filter(None, limits), default=None)) if path else None
         names = [pattern and f"output that matches `{pattern}`", path and f"change of {path}"]
         self.name = " and no ".join(filter(None, names))
         self._may_warn = not options.quiet

@@ -15,7 +15,7 @@ from hangcheck.model.snapshot import (
     Syscall,
     Thread,
 )
-from hangcheck.render import private, view
+from hangcheck.render import private, timeline, view
 
 QUEUE, OTHER = 100, 200
 POOL = Frame("/lib/concurrent/futures/thread.py", 58, "run", "concurrent.futures.thread")
@@ -73,9 +73,9 @@ def test_the_timeline_has_the_events_but_no_text_that_the_markdown_lacks():
     end = PastEvent("end", "unlisted", 3.0, [own("beat", 1)])
     report = report_of(waiting(exception("unlisted", [own("beat")], OTHER), end))
     assert "unshown" not in repr(report) and "unlisted'" not in repr(report)
-    assert view.timeline(report)[-3:-1] == [
-        (1.0, "A thread raises KeyError (job.py:3 in beat)"),
-        (2.0, "A thread ends (job.py:1 in beat)"),
+    assert [each[:2] for each in timeline.moments(report)[-3:-1]] == [
+        (2.0, "A thread raises KeyError (job.py:3 in beat)"),
+        (3.0, "A thread ends (job.py:1 in beat)"),
     ]
 
 

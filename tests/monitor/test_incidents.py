@@ -12,9 +12,16 @@ RING = frozenset({("a", "app.py:7"), ("b", "app.py:7")})
 OTHER = frozenset({("c", "app.py:9")})
 
 
-def verdict(stuck="", moved=()):
+def verdict(stuck="", moved=(), bug=None):
     rows = [SimpleNamespace(actor=actor) for actor in stuck]
-    return SimpleNamespace(diagnosis=SimpleNamespace(stuck=rows), has_moved_on=moved.__contains__)
+
+    def stands(actors, seconds=0):
+        return bool(actors) and actors not in moved
+
+    def about(actors):
+        return SimpleNamespace(stuck=rows, chain=[], fingerprint=bug or actors)
+
+    return SimpleNamespace(about=about, has_all=stands, still_holds=stands)
 
 
 def names(events):
@@ -57,6 +64,13 @@ def test_a_stuck_set_is_cleared_only_when_its_own_actors_move_on(incidents, sche
     schedule.note_progress(time.monotonic() + 60)
     [cleared] = incidents.clear_recovered(verdict(moved=[OTHER]))
     assert (other.name, cleared.incident) == ("opened", other.incident)
+
+
+def test_the_same_bug_in_another_worker_joins_the_open_incident(incidents):
+    first = incidents.record("likely_set", verdict(bug="f00d"), RING)
+    assert incidents.covers(("z", "app.py:7")) and not incidents.covers(("c", "app.py:9"))
+    second = incidents.record("likely_set", verdict(bug="f00d"), OTHER)
+    assert (second.name, second.incident) == ("updated", first.incident)
 
 
 def test_clean_up_after_ctrl_c_is_no_recovery(incidents, schedule):

@@ -18,12 +18,12 @@ from hangcheck.monitor.schedule import (
 RING = frozenset({"a", "b"})
 
 
-def play(see, seconds, clocks=lambda now: now, main=lambda now: 0, **options):
+def play(see, seconds, clocks=lambda now: now, main=lambda now: 0, has_sockets=False, **options):
     """Every step with its time, until the program would be ended."""
     schedule, steps = Schedule(0.0, options.pop("stall", None), **options), []
     now = 0.0
     while (now := round(now + schedule.pause(now), 6)) <= seconds:
-        step = schedule.tick(now, ProcessClocks(clocks(now), int(main(now))))
+        step = schedule.tick(now, ProcessClocks(clocks(now), int(main(now)), has_sockets))
         for _ in range(10):
             step = step.reason if isinstance(step, Conclusion) else step
             steps += [(step, now)] if step else []
@@ -152,23 +152,36 @@ def test_candidates_that_cannot_be_proven_are_tried_ever_more_rarely():
     assert len(tries) < 20 and tries[-1] - tries[-2] >= 60
 
 
-def test_a_likely_set_beside_a_working_main_thread_is_told_once():
-    seen = Observation(0.001, progressing=True, threads=3)
-    steps = play(lambda step, now: seen._replace(lasting_likely_set=now > 12 and RING), 60, stall=2)
-    assert events(steps) == ["likely_set"]
+LATE = frozenset({("a", "app.py:7")})
 
 
-def test_a_likely_set_is_looked_at_again_though_checks_stop_at_the_main_thread():
+def test_a_long_wait_is_told_on_time_though_checks_stop_at_the_main_thread():
+    told = []
+
     def see(step, now):
         if step in ("sample_cpu_clocks", "find_resting_threads", "check_progress"):
             return Observation(0.001, progressing=True, resting=RING if now < 1 else frozenset())
-        return Observation(
-            0.001, True, threads=3, likely_set=RING, lasting_likely_set=now > NOTICE_AFTER and RING
-        )
+        seen = Observation(0.001, True, threads=3)
+        if now < NOTICE_AFTER:
+            return seen._replace(next_overdue=NOTICE_AFTER - now)
+        seen = seen if told else seen._replace(overdue=LATE)
+        told.extend([now] * (step == "judge_waits"))
+        return seen
 
     steps = play(see, 60, main=lambda now: now * 1e6)
-    [told] = times(steps, "likely_set")
-    assert told < NOTICE_AFTER + 2 and len(times(steps, "check_all_actors")) < 5
+    [when] = times(steps, "likely_set")
+    assert when < NOTICE_AFTER + 1 and len(times(steps, "check_all_actors")) < 5
+
+
+def test_a_server_that_never_rests_is_found_and_then_sampled_steadily():
+    def see(step, now):
+        has_old_marks = step == "sample_marks" and 100 < now < 101
+        return Observation(0.001, True, threads=3, is_server=now > 8, has_old_marks=has_old_marks)
+
+    steps = play(see, 120, main=lambda now: now * 1e9, has_sockets=True)
+    samples = times(steps, "sample_marks")
+    assert samples[0] < 15 and max(b - a for a, b in itertools.pairwise(samples)) < 1.2
+    assert any(100 < now < 101.2 for now in times(steps, "check_all_actors"))
 
 
 def test_costly_looks_stay_within_one_per_cent_of_a_core():

@@ -12,7 +12,7 @@ from hangcheck.diagnose.job import diagnose_job
 from hangcheck.diagnose.ranks import Rank
 from hangcheck.model import codec
 from hangcheck.model.report import Report
-from hangcheck.render import text, view
+from hangcheck.render import text, timeline, view
 
 OWNERS = """
 import threading
@@ -127,4 +127,4 @@ def test_the_page_parts_the_stuck_from_the_rest_and_has_their_history():
     sections = dict(view.sections(report, view.stack_groups(report)))
     stuck = {key for group in sections["Stuck for good"] for key in group.keys}
     assert stuck == {row.actor for row in report.diagnosis.stuck} and sections["Still running"]
-    assert any(words.startswith("From here on") for _, words in view.timeline(report))
+    assert any(each.text.startswith("From here on") for each in timeline.moments(report))

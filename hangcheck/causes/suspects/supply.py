@@ -12,10 +12,11 @@ the question passes to that actor's own wait. Each step makes a clue weigh less.
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hangcheck.causes.finding import Finding
+from hangcheck.causes.finding import Finding, is_own_wait
 from hangcheck.causes.suspects import reasons
 from hangcheck.causes.suspects.clue import Clue, suspect_at
 from hangcheck.causes.suspects.reasons import Goal
+from hangcheck.graph import requests
 from hangcheck.graph.sets import StuckSet
 from hangcheck.model.diagnosis import Suspect
 from hangcheck.model.leads import Match, Need, Statement
@@ -70,21 +71,31 @@ def _never_supplied(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
 
 def waiters(stuck: StuckSet, finding: Finding) -> dict[Actor, float]:
     """One actor of each stack, with how likely its wait is to be the one that should have ended."""
+    if any("blocks loop" in a.marks and a.request and a.is_busy for a in finding.witness):
+        return {}  # All else waits only because the loop has no turn for it.
     weights = dict.fromkeys(finding.witness if finding.kind != "slow" else (), 1.0)
     # Whoever waits for a lock that no one holds will never go on, wherever the main thread is.
     lost = (a for a in stuck.scene.actors if a.wait.kind == "lock" and not a.wait.awaited)
     at_work = (a for a in stuck.others if stuck.graph.roles[a] == "work")
+    # Beside a server's one stuck request, all else is meant to wait.
+    bystanders = [] if requests.is_server(stuck.graph) else stuck.scene.actors
     groups = [
         (stuck.ends, 0.95), (lost, 0.9), (stuck.chain, 0.8), (stuck.awaited, 0.6), (at_work, 0.55),
-        (stuck.scene.actors, 0.35),
+        (bystanders, 0.35),
     ]  # fmt: skip
     for group, weight in groups:
         for actor in group:
             weights.setdefault(actor, weight)
     firsts: dict[tuple[tuple[str, int], ...], Actor] = {}
-    for actor in (actor for actor in weights if not actor.was_reported):
+    for actor in (a for a in weights if not a.was_reported and not _only_hands_on(a, finding)):
         firsts.setdefault(tuple((frame.file, frame.line) for frame in actor.frames), actor)
     return {actor: weights[actor] for actor in list(firsts.values())[:_MOST_ACTORS]}
+
+
+def _only_hands_on(actor: Actor, finding: Finding) -> bool:
+    """Whether a request's task only awaits the task or thread in which its handler runs."""
+    is_handed_on = actor.wait.kind in ("join", "future") and bool(actor.wait.blocked_by)
+    return bool(actor.task and actor.request) and is_handed_on and actor not in finding.witness
 
 
 class _Search:
@@ -117,6 +128,10 @@ class _Search:
             has_named = any(match != "any" for match in need.suppliers.values())
             for index, match in need.suppliers.items():
                 goal = Goal(actor, need, self._leads.statements[index], match)
+                # A server has events of its own, which are not those of its handlers.
+                is_own = requests.has_request(actor) and is_own_wait(actor)
+                if is_own and match == "any" and goal.supplier.module:
+                    continue
                 fit = _MATCHES[match if has_named else "related name"]
                 self._ask_statement(index, weight * share * fit, goal, False)
 

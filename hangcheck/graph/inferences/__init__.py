@@ -21,6 +21,7 @@ from hangcheck.graph.inferences import (
     native_crews,
     native_locks,
     own_stack,
+    request_parts,
     stocks,
 )
 from hangcheck.graph.text import absences, holders, links
@@ -48,6 +49,7 @@ def by_libraries(scene: Scene, actor: Actor) -> Wait | None:
 # A later rule leaves alone a wait that an earlier one has explained, so stronger evidence is first.
 _RULES: list[Rule] = [
     by_libraries,
+    request_parts.infer,
     collectives.infer,
     devices.infer,
     devices.infer_driver_thread,

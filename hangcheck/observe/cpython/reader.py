@@ -17,6 +17,7 @@ from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.readings import Reading, Readings
+from hangcheck.observe.cpython.requests import read_request
 from hangcheck.observe.cpython.schedulers import Schedulers, stack_of
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS, loop_thread, read_task, task_addresses
@@ -25,7 +26,7 @@ from hangcheck.observe.signals import signal_name
 from hangcheck.scene.library import Library, ProcessFacts
 
 _MOST_LINES = 10_000
-_LARGEST_ID = 1 << 22
+LARGEST_ID = 1 << 22
 """Linux has no larger id for a thread, and no object lies at so low an address."""
 
 
@@ -66,7 +67,7 @@ class Reader:
         """A fresh reading of one thread by its id, or of one asyncio task by its address."""
         self._objects.forget()
         with contextlib.suppress(Unreadable):
-            task = read_task(self._interpreter, key) if key > _LARGEST_ID else None
+            task = read_task(self._interpreter, key) if key > LARGEST_ID else None
             if raws := task.frames if task else self._stack(key):
                 reading = self._readings.take(raws, is_task=bool(task))
                 if closely:
@@ -91,6 +92,7 @@ class Reader:
                 if thread.main:
                     self._frames.note_catches(raws, thread.frames, in_task=False)
                 if raws:
+                    thread.request = read_request(self._program, self._files, raws)
                     self.readings[thread.tid] = self._readings.take(raws)
         steps = [self._name_threads, self._read_tasks, self._read_other_tasks]
         steps += [self._name_globals, self._read_deaths, self._read_past] if thorough else []
@@ -188,6 +190,7 @@ class Reader:
                     frames = self._frames.stack(raw.frames)
                     self.readings[address] = self._readings.take(raw.frames, is_task=True)
                     task = Task(address, raw.name, obj.link("loop"), awaits, frames)
+                    task.request = read_request(self._program, self._files, raw.frames)
                     task.awaits_temporary = bool(awaits) and self._is_temporary(frames, awaits)
                     if address in main_has:
                         self._frames.note_catches(raw.frames, frames, in_task=True)
@@ -207,6 +210,7 @@ class Reader:
                 with contextlib.suppress(Unreadable):
                     raws = stack_of(self._interpreter, each.body)
                     if task := schedulers.task(run, each, raws, self._frames.stack(raws)):
+                        task.request = read_request(self._program, self._files, raws)
                         names[task.name] += 1
                         task.name += f"-{names[task.name]}" * (names[task.name] > 1)
                         self.readings[task.key] = self._readings.take(raws, is_task=True)

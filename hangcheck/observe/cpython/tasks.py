@@ -93,7 +93,7 @@ def _fields(interpreter: Interpreter, address: int) -> list[int]:
 def _name(interpreter: Interpreter, label: int) -> str:
     objects = interpreter.objects
     if objects.type_of(label).name == "str":
-        return objects.text(label, 200)
+        return objects.text(label, 200).rpartition(".<locals>.")[2]  # anyio gives a dotted name.
     return f"Task-{number}" if (number := objects.integer(label)) else "task"
 
 
@@ -102,6 +102,13 @@ def read_task(interpreter: Interpreter, address: int) -> RawTask | None:
     *_, awaits, current, label = _fields(interpreter, address) or [0, 0, 0]
     frames = chain(interpreter, current)
     return RawTask(address, _name(interpreter, label), awaits, frames) if frames else None
+
+
+def name_and_future(interpreter: Interpreter, address: int) -> tuple[str, int] | None:
+    """Of a task that has not finished. The future is 0 while the task runs, or is ready to."""
+    *_, awaits, current, label = _fields(interpreter, address) or [0, 0, 0]
+    is_pending = current and interpreter.generator_frame(current)
+    return (_name(interpreter, label), awaits) if is_pending else None
 
 
 def cancellation(interpreter: Interpreter, address: int) -> tuple[str, int] | None:

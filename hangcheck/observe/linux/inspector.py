@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from hangcheck import libraries, parallel
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
@@ -14,7 +14,9 @@ from hangcheck.observe.cpython import reach
 from hangcheck.observe.cpython.beats import read_beats
 from hangcheck.observe.cpython.check import fits
 from hangcheck.observe.cpython.interpreter import Caches, Interpreter
+from hangcheck.observe.cpython.landmarks import plain_values
 from hangcheck.observe.cpython.locate import Runtime, locate
+from hangcheck.observe.cpython.marks import Marks, read_marks, task_positions
 from hangcheck.observe.cpython.memory import LiveMemory, Memory, Unreadable
 from hangcheck.observe.cpython.places import Places
 from hangcheck.observe.cpython.program import Program
@@ -33,6 +35,8 @@ from hangcheck.observe.linux.maps import Maps, shared_key
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
 from hangcheck.scene.beats import Bar, LoopState
+
+T = TypeVar("T")
 
 _SHORT_TURN = 300_000
 """Nanoseconds on a CPU: a thread whose turns are shorter does little but wake and wait again."""
@@ -278,27 +282,38 @@ class LinuxInspector(Inspector):
             self._interpreter(pid, memory, runtime), files, self._known, is_foreign, census
         )
 
-    def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
+    def _ask(self, pid: int, files: Files, read: Callable[[Program], T]) -> T | None:
+        """Read from a process that has been read before. Return None if that fails."""
         with (
             contextlib.suppress(OSError, Unreadable),
             contextlib.closing(LiveMemory(pid)) as memory,
         ):
             if runtime := self._runtimes.get(pid):
-                process = Process(pid, threads=[Thread(key) for key in keys])
-                reader = Reader(
-                    self._program(pid, memory, runtime, files), process, files, str, False
-                )
-                return {key: found for key in keys if (found := reader.sample(key, closely))}
-        return {}
+                return read(self._program(pid, memory, runtime, files))
+        return None
+
+    def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
+        def read(program: Program) -> dict[int, Reading]:
+            process = Process(pid, threads=[Thread(key) for key in keys])
+            reader = Reader(program, process, files, str, False)
+            return {key: found for key in keys if (found := reader.sample(key, closely))}
+
+        return self._ask(pid, files, read) or {}
 
     def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
-        with (
-            contextlib.suppress(OSError, Unreadable),
-            contextlib.closing(LiveMemory(pid)) as memory,
-        ):
-            if runtime := self._runtimes.get(pid):
-                return read_beats(self._program(pid, memory, runtime, files), pid, files)
-        return [], []
+        return self._ask(pid, files, lambda program: read_beats(program, pid, files)) or ([], [])
+
+    def marks(self, pid: int, tids: set[int], ran: set[int], files: Files) -> dict[int, Marks]:
+        if pid in self._ids:
+            self._ids[pid].add(tids)
+        return self._ask(pid, files, lambda program: read_marks(program, files, tids, ran)) or {}
+
+    def task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
+        return self._ask(pid, files, lambda program: task_positions(program, keys)) or {}
+
+    def plain_values(self, process: Process, files: Files) -> set[str]:
+        found = self._ask(process.pid, files, lambda program: plain_values(program, process, files))
+        return found or set()
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         with (

@@ -20,6 +20,7 @@ _BYTES_RECEIVED = 128  # in struct tcp_info
 _INFO, _INODE = 2, 68  # INET_DIAG_INFO, and the last field of struct inet_diag_msg
 _ESTABLISHED, _FIN_WAIT1, _FIN_WAIT2, _LISTENING = 1, 4, 5, 10
 _ANY_STATE, _RECEIVING = 2**32 - 1, 1 << _ESTABLISHED | 1 << _FIN_WAIT1 | 1 << _FIN_WAIT2
+_NOT_CLOSED = 0x1FFE & ~(1 << 6)  # All states from 1 to 12, but for TIME_WAIT.
 _PIDFD_OPEN, _PIDFD_GETFD = 434, 438
 
 
@@ -34,13 +35,52 @@ class Socket(NamedTuple):
     """The socket has a peer on this machine, though that has no inode until it is accepted."""
 
 
-def _address(text: str) -> str:
+class _Row(NamedTuple):
+    """One internet socket, as the kernel lists it."""
+
+    local: str
+    remote: str
+    state: int
+    unsent: int
+    inode: int
+
+
+def _address(host: bytes, port: int) -> str:
+    family = socket.AF_INET if len(host) == 4 else socket.AF_INET6
+    name = socket.inet_ntop(family, host).removeprefix("::ffff:")
+    return f"[{name}]:{port}" if ":" in name else f"{name}:{port}"
+
+
+def _parsed_address(text: str) -> str:
     host, port = text.split(":")
     words = [int(host[i : i + 8], 16) for i in range(0, len(host), 8)]
-    family = socket.AF_INET if len(words) == 1 else socket.AF_INET6
-    name = socket.inet_ntop(family, struct.pack(f"{len(words)}I", *words))
-    name = name.removeprefix("::ffff:")
-    return f"[{name}]:{int(port, 16)}" if ":" in name else f"{name}:{int(port, 16)}"
+    return _address(struct.pack(f"{len(words)}I", *words), int(port, 16))
+
+
+def _rows_in_proc(pid: int, protocol: str) -> Iterator[_Row]:
+    for table in (protocol, f"{protocol}6"):
+        for row in proc.read(f"/proc/{pid}/net/{table}").decode().splitlines()[1:]:
+            _, local, remote, state, queues, _, _, _, _, inode, *_ = row.split()
+            numbers = int(state, 16), int(queues.partition(":")[0], 16), int(inode)
+            yield _Row(_parsed_address(local), _parsed_address(remote), *numbers)
+
+
+def _tcp_rows(pid: int) -> list[_Row]:
+    """A busy server leaves closed connections by the ten thousand, which only sock_diag can skip.
+
+    That is out of reach in another network namespace, and in some sandboxes.
+    """
+    rows, is_ours = [], namespace(pid, "net") in (0, namespace("self", "net"))
+    for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)) if is_ours else ():
+        request = struct.pack("BBBxI48x", family, socket.IPPROTO_TCP, 0, _NOT_CLOSED)
+        with contextlib.suppress(OSError, struct.error):
+            for message in _messages(pid, request):
+                own_port, far_port = struct.unpack_from("!HH", message, 4)
+                local = _address(message[8 : 8 + size], own_port)
+                remote = _address(message[24 : 24 + size], far_port)
+                unsent, _, inode = struct.unpack_from("III", message, _INODE - 8)
+                rows.append(_Row(local, remote, message[1], unsent, inode))
+    return rows or list(_rows_in_proc(pid, "tcp"))
 
 
 def _diagnostics(pid: int) -> socket.socket:
@@ -112,16 +152,16 @@ class Sockets:
     @functools.cached_property
     def _internet(self) -> dict[int, Socket]:
         found, ends = {}, {}
-        for table in ("tcp", "tcp6", "udp", "udp6"):
-            for row in proc.read(f"/proc/{self._pid}/net/{table}").decode().splitlines()[1:]:
-                _, local, remote, state, queues, _, _, _, _, inode, *_ = row.split()
-                if int(state, 16) == _LISTENING or remote.endswith(":0000"):
-                    found[int(inode)] = Socket("listener", 0, _address(local))
-                elif table.startswith("udp"):
-                    found[int(inode)] = Socket("network", 0, _address(remote))
-                else:
-                    calm = int(state, 16) == _ESTABLISHED and not int(queues.split(":")[0], 16)
-                    ends[_address(local), _address(remote)] = (int(inode), calm)
+        for row in _rows_in_proc(self._pid, "udp"):
+            is_open = row.remote.endswith(":0")  # Anyone can send to it.
+            kind: DescriptorKind = "listener" if is_open else "network"
+            found[row.inode] = Socket(kind, 0, row.local if is_open else row.remote)
+        for row in _tcp_rows(self._pid):
+            if row.state == _LISTENING or row.remote.endswith(":0"):
+                found[row.inode] = Socket("listener", 0, row.local)
+            else:
+                is_calm = row.state == _ESTABLISHED and not row.unsent
+                ends[row.local, row.remote] = (row.inode, is_calm)
         ports = {s.address.rpartition(":")[2] for s in found.values() if s.kind == "listener"}
         for (local, remote), (number, calm) in ends.items():
             peer, peer_calm = ends.get((remote, local), (0, False))

@@ -76,6 +76,14 @@ class LinuxTree(Tree):
         except OSError:
             return None
 
+    def resident(self, pid: int) -> int:
+        pages = proc.read(f"/proc/{pid}/statm").split()[1:2]
+        return int(pages[0]) * os.sysconf("SC_PAGE_SIZE") if pages else 0
+
+    def has_sockets(self, pid: int) -> bool:
+        fds = [fd for fd in sorted(proc.numbers(f"/proc/{pid}/fd"))[:64] if fd > 2]
+        return any(target.startswith("socket:") for target in _targets(pid, fds))
+
     def main_cpu(self) -> int | None:
         return self.thread_clock(self.root, self.root)
 
