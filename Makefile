@@ -20,7 +20,7 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	cd benchmarks && for name in verdict servers always_on overhead watchdog scale races reduce programs reliability; do \
+	cd benchmarks && for name in verdict servers always_on limits overhead watchdog scale races reduce programs reliability; do \
 		$(abspath $(BIN))/python $$name.py || exit 1; done
 
 # Under PYTHONDONTWRITEBYTECODE, each start of hangcheck would compile it anew.

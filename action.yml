@@ -21,20 +21,27 @@ inputs:
 runs:
   using: composite
   steps:
-    - id: python
-      uses: actions/setup-python@v5
-      with:
-        python-version: "3.12"
-        update-environment: false
-    - name: Install hangcheck, apart from the project's own environment
+    # setup-python's builds run only on GitHub's own images, and need LD_LIBRARY_PATH, which the
+    # program would inherit. uv takes the machine's Python, or fetches one that runs anywhere.
+    - id: look
       shell: bash
-      env:
-        PYTHON: ${{ steps.python.outputs.python-path }}
+      run: command -v uv >/dev/null || echo "lacks-uv=true" >>"$GITHUB_OUTPUT"
+    - if: steps.look.outputs.lacks-uv
+      uses: astral-sh/setup-uv@v6
+      with:
+        enable-cache: false
+        ignore-empty-workdir: true
+    - id: install
+      name: Install hangcheck, apart from the project's own environment
+      shell: bash
+      # In a container, `runner.temp` is the host's path, and $RUNNER_TEMP the right one.
       run: |
         if [ ! -x "$RUNNER_TEMP/hangcheck/bin/hangcheck" ]; then
-          "$PYTHON" -m venv "$RUNNER_TEMP/hangcheck"
-          "$RUNNER_TEMP/hangcheck/bin/pip" install --quiet "$GITHUB_ACTION_PATH"
+          UV_PYTHON_INSTALL_DIR="$RUNNER_TEMP/hangcheck-python" \
+            uv venv --quiet --no-project --python 'cpython>=3.11,<3.15' "$RUNNER_TEMP/hangcheck"
+          (cd "$RUNNER_TEMP" && uv pip install --quiet --python hangcheck/bin/python "$GITHUB_ACTION_PATH")
         fi
+        echo "reports=$RUNNER_TEMP/hangcheck-reports/" >>"$GITHUB_OUTPUT"
     - name: Run
       shell: bash
       working-directory: ${{ inputs.working-directory }}
@@ -51,10 +58,10 @@ runs:
           ${HANGCHECK_STALL:+"--stall=$HANGCHECK_STALL"} \
           ${HANGCHECK_TIMEOUT:+"--timeout=$HANGCHECK_TIMEOUT"} \
           "${options[@]}" -- bash -eo pipefail "$RUNNER_TEMP/hangcheck-step.sh"
-    - if: always()
+    - if: always() && steps.install.outputs.reports
       uses: actions/upload-artifact@v4
       with:
         name: ${{ inputs.artifact }}
-        path: ${{ runner.temp }}/hangcheck-reports/
+        path: ${{ steps.install.outputs.reports }}
         if-no-files-found: ignore
         overwrite: true

@@ -155,7 +155,7 @@ def load(path: Path) -> Report:
 def watch(stall: Duration = None, timeout: Duration = None) -> Iterator[None]:
     """Raise `Hang` in the block when it is proven stuck, or at one of these limits."""
     from hangcheck.guard.channel import Phase
-    from hangcheck.guard.inside import Guard
+    from hangcheck.guard.closing import ClosingGuard
 
     phase = Phase(0, "block", "block", seconds_in(stall, "stall"), seconds_in(timeout, "timeout"))
     if threading.current_thread() is not threading.main_thread():
@@ -165,7 +165,7 @@ def watch(stall: Duration = None, timeout: Duration = None) -> Iterator[None]:
         __tracebackhide__ = True
         raise Hang(verdict["message"], verdict["report"])
 
-    guard = Guard("hangcheck.guard.block", settings.for_guards(), interrupt, command=sys.orig_argv)
+    guard = ClosingGuard("hangcheck.guard.block", interrupt, command=sys.orig_argv)
     try:
         guard.enter(phase)
         yield

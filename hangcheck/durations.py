@@ -1,8 +1,10 @@
 """Durations as GNU timeout writes them."""
 
+from __future__ import annotations
+
 import re
 
-from hangcheck.errors import HangcheckError
+from .errors import HangcheckError
 
 _DURATION = re.compile(r"((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,2})?)([smhd]?)")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -4,6 +4,8 @@ They inherit PYTHONPATH, since the program must. A project's `signal.py` or `psu
 be imported in place of the real one. This module imports nothing that could be shadowed so.
 """
 
+from __future__ import annotations
+
 import os
 import sys
 
@@ -24,6 +26,6 @@ def put_users_last() -> None:
     sys.path.sort(key=lambda folder: folder in users and folder != standard)
 
 
-def command(module: str) -> list[str]:
+def command(module: str, python: str = "") -> list[str]:
     """The command that runs one of hangcheck's modules in a process of its own."""
-    return [sys.executable, "-P", "-c", _RUN_MODULE, module]
+    return [python or sys.executable, "-P", "-c", _RUN_MODULE, module]

@@ -1,8 +1,8 @@
-import xml.etree.ElementTree as ET
 from importlib.metadata import entry_points
 
 import pytest
-from support import BIN, HEARTBEAT, MENDER, PYTHON, RING, until
+from suites import run
+from support import BIN, HEARTBEAT, MENDER, PYTHON, RING
 
 AROUND = "\ndef test_before(): pass\n{}\ndef test_after(): pass\n"
 NATIVE = """
@@ -12,19 +12,6 @@ def test_stuck():
     ctypes.PyDLL(None).pthread_mutex_lock(mutex)
     ctypes.PyDLL(None).pthread_mutex_lock(mutex)
 """
-
-
-def run(lab, code, *flags, **options):
-    lab.write(code, "test_it.py")
-    done = lab.call(
-        PYTHON, "-m", "pytest", "-p", "no:cacheprovider", "--junitxml=out.xml", *flags, **options
-    )
-    cases = (
-        ET.parse(lab.path / "out.xml").iter("testcase") if (lab.path / "out.xml").exists() else ()
-    )
-    results = {c.get("name"): "".join(f"{r.tag}: {r.text}" for r in c) for c in cases}
-    until(lambda: not lab.survivors())
-    return done, results
 
 
 def test_it_does_nothing_unless_asked(lab):
@@ -325,3 +312,14 @@ def test_leaves(): threading.Thread(target=ring, name="courier", daemon=True).st
     done, _ = run(lab, RING + AROUND.format(code), "--hangcheck", *flags)
     assert done.status == 0 and "4 passed, 1 warning" in done.out, done.out
     assert "test_leaves left a deadlocked thread" in done.out and "courier" in done.out
+
+
+def test_on_windows_it_does_nothing_and_says_so(lab):
+    lab.write("import pytest\n@pytest.mark.hangcheck(stall=1)\ndef test_it(): pass", "test_it.py")
+    code = """
+import pytest, sys
+sys.platform, sys.modules["posix"], sys.modules["fcntl"] = "win32", None, None
+sys.exit(pytest.main(["-qs", "-p", "hangcheck.pytest_plugin", "-p", "no:faulthandler"]))
+"""
+    done = lab.call(PYTHON, lab.write(code), env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+    assert done.status == 0 and "Windows is not supported" in done.out, done.out + done.err

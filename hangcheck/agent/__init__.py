@@ -17,6 +17,8 @@ VARIABLE = "HANGCHECK_AGENT"
 PROBE, PROBE_VARIABLE = "_hangcheck_probe", "HANGCHECK_PROBE"
 """The variable names the folder with the probe's settings and its log."""
 PAUSED = "probe.paused"
+PYTEST_VARIABLE, PYTEST_LOCK = "HANGCHECK_PYTEST", "pytest.lock"
+"""For `run --pytest`: the plugin's settings, and the journal's file that its watchdogs lock."""
 
 # macOS has no real-time signals; there, programs all but never use SIGEMT and SIGINFO.
 _LAST = int(getattr(signal, "SIGRTMAX", 0))

@@ -52,6 +52,10 @@ FAILING = [0, 0]  # how many children in a row have ended with one status other 
 BEGUN: "list[Start]" = []  # the latest threads to begin
 ENDED: "list[tuple[Start, float]]" = []  # the latest threads to end, each with the time
 
+# Under `run --pytest`, and until pytest has begun, every child is handed the agent. tox or nox may
+# start their pytest through a shell or uv.
+SEEKS_PYTEST: "list[bool]" = []
+
 children: "Any" = None  # the module `_hangcheck_children`, which sitecustomize.py puts here
 past: "Any" = None  # likewise `_hangcheck_past`
 
@@ -510,7 +514,8 @@ def _before_fork_exec(function: "Any", args: "tuple[Any, ...]") -> "Call":
     """subprocess and multiprocessing give the files to try, and a list of `NAME=value`."""
     argv, files, _, _, folder, entries = args[:6]
     start = b"" if folder is None else children.fsencode(folder) + b"/"
-    if not children.loads_agent([f if f.startswith(b"/") else start + f for f in files], argv):
+    paths = [file if file.startswith(b"/") else start + file for file in files]
+    if not (SEEKS_PYTEST or children.loads_agent(paths, argv)):
         return None
     given = None if entries is None else dict(entry.split(b"=", 1) for entry in entries)
     entries = [name + b"=" + value for name, value in _for_child(given).items()]
@@ -526,13 +531,17 @@ def _note_spawned(pid: int, files: "tuple[Any, ...]") -> None:
 def _before_execve(function: "Any", args: "tuple[Any, ...]") -> "Call":
     """posix_spawn takes the same three arguments first."""
     path, argv, environment = args[:3]
-    if not children.loads_agent([path], argv):
+    if not (SEEKS_PYTEST or children.loads_agent([path], argv)):
         return None
     return function, (path, argv, _for_child(environment), *args[3:])
 
 
 def _before_execv(_: "Any", args: "tuple[Any, ...]") -> "Call":
     return _before_execve(os.execve, (*args, None))
+
+
+def keep_from_children(variable: str) -> None:
+    _State.variables.pop(variable.encode(), None)
 
 
 def journal() -> str:

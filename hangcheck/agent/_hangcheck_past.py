@@ -47,6 +47,7 @@ class _State:
 
 _PLACES: "dict[tuple[Any, ...], float]" = {}  # when an exception from each was last recorded
 _AWAITED: "set[str]" = set()  # the modules to observe, once the program has imported them
+_CALLBACKS: "dict[str, Any]" = {}  # for those among them that are not the standard library's
 
 
 class _Token:
@@ -262,11 +263,18 @@ def _on_import_message(message: str, *args: "Any", verbosity: int = 1) -> None:
     if message == _IMPORTED:
         try:
             if args[0] in _AWAITED:
-                _observe_module(args[0])
+                _CALLBACKS.pop(args[0], lambda: _observe_module(args[0]))()
         except Exception:
             pass
     if _is_verbose:
         _log_import(message, *args, verbosity=verbosity)
+
+
+def after_import(name: str, callback: "Any") -> None:
+    _AWAITED.add(name)
+    _CALLBACKS[name] = callback
+    if name in sys.modules:  # A .pth file was earlier.
+        _CALLBACKS.pop(name)()
 
 
 def forget(is_forked: bool) -> None:

@@ -59,6 +59,15 @@ def load_probe(folder):  # type: (str) -> Any
     return getattr(home, name).main
 
 
+def _await_pytest(folder, settings):  # type: (str, str) -> None
+    agent = load(folder)
+    agent.SEEKS_PYTEST.append(True)
+    agent.past.after_import(
+        "_pytest.config",
+        lambda: _hidden_module(folder, "_hangcheck_plugin").offer(folder, settings),
+    )
+
+
 def _restore_environment(here):  # type: (str) -> dict[str, str]
     """Make the environment what it would be with no hangcheck, and return what was taken out."""
     entries = os.environ.get("PYTHONPATH", here).split(os.pathsep)
@@ -66,7 +75,7 @@ def _restore_environment(here):  # type: (str) -> dict[str, str]
         os.environ.pop("PYTHONPATH", None)
     else:
         os.environ["PYTHONPATH"] = os.pathsep.join(entry for entry in entries if entry != here)
-    names = ("HANGCHECK_AGENT", "HANGCHECK_PROBE")
+    names = ("HANGCHECK_AGENT", "HANGCHECK_PROBE", "HANGCHECK_PYTEST")
     return {name: os.environ.pop(name) for name in names if name in os.environ}
 
 
@@ -79,6 +88,8 @@ def _start():  # type: () -> None
             load(here).install(variables)
             if variables.get("HANGCHECK_PROBE"):
                 load_probe(here).start(variables["HANGCHECK_PROBE"])
+            if variables.get("HANGCHECK_PYTEST"):
+                _await_pytest(here, variables["HANGCHECK_PYTEST"])
     except Exception:
         pass  # The program runs on without an agent, and the report says so.
     sys.path[:] = [entry for entry in sys.path if entry != here]

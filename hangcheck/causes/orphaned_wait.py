@@ -7,7 +7,6 @@ The witness is a wait that is understood, and whose would-be suppliers have ende
 """
 
 from hangcheck.causes.finding import Finding, is_own_wait, own_line, plural, waits
-from hangcheck.graph.requests import has_request
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.unknowns import unknown_at
 from hangcheck.scene.actors import Actor
@@ -50,8 +49,7 @@ def _awaits_signal(stuck: StuckSet, actor: Actor) -> bool:
     """Every Python catches SIGINT, so to someone who attached, that alone is only a doubt."""
     names = stuck.signals.get(actor)
     is_unseen = actor.process.handlers is None and stuck.snapshot.origin in ("attach", "core")
-    # A server's signal ends its requests too, but that is not what a request waits for.
-    return bool(names) and not (is_unseen and names == ["SIGINT"]) and not has_request(actor)
+    return bool(names) and not (is_unseen and names == ["SIGINT"]) and not stuck.must_end(actor)
 
 
 def _describe(stuck: StuckSet, actor: Actor) -> Finding:

@@ -1,7 +1,6 @@
 """unknown: no pattern has a witness, so say where the trail ends and who else may be involved."""
 
 from hangcheck.causes.finding import Finding, listed, waits
-from hangcheck.graph.requests import has_request
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.unknowns import Unknown, unknown_at
 from hangcheck.model.diagnosis import Kind
@@ -21,7 +20,7 @@ def describe(stuck: StuckSet) -> Finding:
     finding = Finding("unknown", f"{waits(actor)}{actor.where}.", [actor], is_idle=True)
     if actor.thread and actor.thread.logged and actor.thread.logged.timed:
         finding.summary += " The wait has a time limit, so this may be no hang."
-    elif not has_request(actor) and (
+    elif not stuck.must_end(actor) and (
         wait.kind == "signal" or actor in stuck.signals or actor in stuck.parks
     ):
         finding.summary += " It looks parked until a signal comes."

@@ -26,6 +26,10 @@ def repeat(
     shake: Annotated[
         bool, typer.Option("--shake", help="Delay threads and tasks differently in each run.")
     ] = False,
+    against: Annotated[
+        str | None,
+        typer.Option("--against", metavar="REPORT", help="Say whether this hang has been cured."),
+    ] = None,
     jobs: flags.Jobs = 1,
     cpus: Annotated[
         list[str] | None,
@@ -54,6 +58,8 @@ def repeat(
 
     Example: hangcheck repeat -n 50 --cpus 1,2 --stall 20s -- train.py
     """
+    from hangcheck import api
+    from hangcheck.experiments import confirm
     from hangcheck.experiments import repeat as experiment
     from hangcheck.experiments.shake import Shaker
     from hangcheck.experiments.trials import Runner, Trial
@@ -74,6 +80,11 @@ def repeat(
         quiet=quiet,
     )
     options = with_settings(timeout, stall, options)
+    question = confirm.Question.about(api.load(against), against) if against else None
+    if question:
+        shake, until_hang, end_if_stuck = shake or bool(question.seed), True, True
+        if not (timeout or stall or options.timeout or options.stall):
+            options = options._replace(stall=confirm.STALL)
     options = options._replace(
         end_if_stuck=options.end_if_stuck or end_if_stuck or shake, own=tuple(own or options.own)
     )
@@ -86,6 +97,9 @@ def repeat(
     def one(number: int) -> tuple[Trial, int]:
         count = counts[number % len(counts)]
         cores = experiment.cores_for(number // len(counts), count)
+        if question and question.seed and number < confirm.SEED_RUNS:
+            question.note_run_with_seed(trial := runner.run(words, cpus=cores, shake=question.seed))
+            return trial, count
         return shaker.run(cores) if shake else runner.run(words, cpus=cores), count
 
     with (
@@ -98,7 +112,7 @@ def repeat(
             display.done(f"{trial.result} {trial.detail}".strip())
             if until_hang and trial.result == "hung":
                 break
-    if tally.seeds and not display.interrupted:
+    if tally.seeds and not display.interrupted and not question:
         with progress(0) as shrinking:
             for group in (group for group in tally.groups.values() if group.kind != "slow"):
                 tally.shrunk(
@@ -117,16 +131,16 @@ def repeat(
     if tally.risks and not tally.seeds and not quiet:
         publisher.tell_risks(tally.risks)
     data = {"command": words, "interrupted": display.interrupted, **tally.data()}
-    conclude(
-        [["runs", "result", "where", "report"], *tally.rows()],
-        tally.lines(),
-        data,
-        options,
-        markdown,
-    )
+    lines, is_good = tally.lines(), tally.results["passed"] == tally.runs
+    if question:
+        answer, why = question.answer(tally, is_whole=not display.interrupted)
+        data["against"], is_good = question.data(answer), answer == "cured"
+        lines.append(why)
+    table = [["runs", "result", "where", "report"], *tally.rows()]
+    conclude(table, lines, data, options, markdown)
     if junit:
         files.write_or_fail(junit, junit_format.suite("hangcheck repeat", cases))
-    return INTERRUPTED if display.interrupted else int(tally.results["passed"] != tally.runs)
+    return INTERRUPTED if display.interrupted else int(not is_good)
 
 
 def register(app: typer.Typer) -> None:

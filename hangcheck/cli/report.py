@@ -38,6 +38,10 @@ def report(
         typer.Option("--output", "-o", metavar="FILE", help="Write here, not to stdout."),
     ] = None,
     show_all: flags.All = False,
+    actor: Annotated[
+        str | None,
+        typer.Option("--actor", metavar="NAME", help="Show only this thread's or task's stack."),
+    ] = None,
     no_code: Annotated[
         bool, typer.Option("--no-code", help="Leave out all source but the lines that it shows.")
     ] = False,
@@ -51,6 +55,7 @@ def report(
     """
     from hangcheck import api
     from hangcheck.model import codec
+    from hangcheck.render import actor as one_actor
     from hangcheck.render import formats, private, text
     from hangcheck.render.saved import report_file
 
@@ -70,11 +75,15 @@ def report(
         and os.path.samefile(output, path)
     ):
         raise HangcheckError(f"-o {output} would overwrite the report itself")
+    elif actor is not None and form is not Format.text:
+        raise HangcheckError(f"--actor gives text, and not {form}")
     elif form is Format.zip and not output and sys.stdout.isatty():
         raise HangcheckError("a zip is not for the terminal: add -o FILE")
     else:
         saved = private.without_code(api.load(path)) if no_code else api.load(path)
-        if form is Format.text and not output:
+        if actor is not None:
+            content = one_actor.render(saved, actor)
+        elif form is Format.text and not output:
             content = text.render(saved, console.width(1), console.uses_colour(1), show_all) + "\n"
         else:
             content = formats.render(saved, form, show_all, report_file(path))

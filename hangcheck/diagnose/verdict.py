@@ -137,6 +137,10 @@ class Verdict:
         return any(actor.wait.kind in LOCKS or actor.wait.blocked_by for actor in self.actors)
 
     @property
+    def main_awaits_lock(self) -> bool:
+        return any(actor.wait.kind in LOCKS for actor in self._whole.graph.mains)
+
+    @property
     def deadlocks(self) -> list[tuple[list[int], Diagnosis]]:
         """The stuck sets beside the main thread, each with the ids of its threads."""
         whole = self._whole

@@ -140,6 +140,7 @@ class Tally:
                     "count": g.count,
                     "kind": kind,
                     "line": line,
+                    "fingerprint": g.report.diagnosis and g.report.diagnosis.fingerprint,
                     "report": g.folder,
                     "diagnosis": g.report.diagnosis,
                     "shaking": g.report.shaking,

@@ -75,6 +75,10 @@ class StuckSet:
             found.append(waiter)
         return found
 
+    def must_end(self, actor: Actor) -> bool:
+        """Whether a wait is a request's or a test's. A signal may end it, but is not awaited."""
+        return any(each.request or "testing" in each.marks for each in self.path(actor))
+
     @cached_property
     def _exact_ends(self) -> dict[Actor, None]:
         """Where the chain would end if nothing were inferred. A proof must allow for that too."""

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from hangcheck import console
-from hangcheck.guard.watchdog import Watchdog, main
+from hangcheck.guard.watchdog import Watchdog
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
@@ -32,5 +32,4 @@ class BlockWatchdog(Watchdog):
             console.complain("the main thread is in native code, where Hang cannot be raised")
 
 
-if __name__ == "__main__":
-    main(BlockWatchdog)
+WATCHDOG = BlockWatchdog

@@ -6,7 +6,7 @@ The watchdog writes to the kernel's stderr, which the kernel passes on to the ru
 from typing import TYPE_CHECKING
 
 from hangcheck import console
-from hangcheck.guard.watchdog import Watchdog, main
+from hangcheck.guard.watchdog import Watchdog
 from hangcheck.monitor.incidents import Event
 
 if TYPE_CHECKING:
@@ -40,5 +40,4 @@ class CellWatchdog(Watchdog):
             console.say(f"{view}\n\n{_LEFT if verdict.hung or verdict.proven else _GOES_ON}")
 
 
-if __name__ == "__main__":
-    main(CellWatchdog)
+WATCHDOG = CellWatchdog

@@ -1,5 +1,7 @@
 """How a guarded process and its watchdog talk: small files in a private folder, and one signal."""
 
+from __future__ import annotations
+
 import contextlib
 import marshal
 import posix
@@ -25,6 +27,9 @@ class Phase(NamedTuple):
     """Seconds after which someone else will end it, so that a diagnosis should be ready."""
     defers: bool = False
     """A guard inside this one has taken over all but the timeout."""
+    entered: float = 0.0
+    began: float = 0.0
+    """When this phase began, and when its test or cell did, by `Channel.clock`."""
 
 
 class Channel:
@@ -38,8 +43,12 @@ class Channel:
         self._rename, self._unlink = posix.rename, posix.unlink
         self._dumps, self._loads = marshal.dumps, marshal.loads
         self._anew, self._append = posix.O_WRONLY | posix.O_CREAT, posix.O_APPEND
-        self._sleep = time.sleep
+        self._sleep, self._times = time.sleep, posix.times
         self.getpid, self.exit = posix.getpid, posix._exit
+
+    def clock(self) -> float:
+        """Seconds from some fixed moment, by a clock that no library for tests turns back."""
+        return self._times().elapsed
 
     def _put(self, name: str, data: bytes, mode: int = 0) -> None:
         try:
@@ -79,10 +88,8 @@ class Channel:
     def results(self) -> list[list[Any]]:
         """For the watchdog alone."""
         found = []
-        with (
-            contextlib.suppress(OSError, EOFError, ValueError),
-            open(f"{self.folder}/results", "rb") as file,
-        ):
+        path = f"{self.folder}/results"
+        with contextlib.suppress(OSError, EOFError, ValueError), open(path, "rb") as file:
             while True:
                 found.append(marshal.load(file))
         return found
@@ -96,7 +103,8 @@ class Channel:
 
     def take(self, name: str) -> Any:
         """A posted value, once; None if there is none."""
-        if (value := self._get(name)) is None:
+        value = self._get(name)
+        if value is None:
             return None  # To remove it now would lose one that has just been posted.
         try:
             self._unlink(f"{self.folder}/{name}")
@@ -107,7 +115,8 @@ class Channel:
     def await_(self, name: str, seconds: float) -> Any:
         """Take a value that is about to be posted; None if it does not come."""
         for _ in range(int(seconds / _POLL)):
-            if (value := self.take(name)) is not None:
+            value = self.take(name)
+            if value is not None:
                 return value
             self._sleep(_POLL)
         return None

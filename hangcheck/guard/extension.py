@@ -4,8 +4,7 @@ import sys
 from typing import Any
 
 from hangcheck.guard.channel import Phase
-from hangcheck.guard.inside import Guard
-from hangcheck.watching import settings
+from hangcheck.guard.closing import ClosingGuard
 
 _NO_CAPTURE = (
     "hangcheck: this kernel does not pass on what other processes print (capture_fd_output), so "
@@ -15,8 +14,8 @@ _NO_CAPTURE = (
 
 class Extension:
     def __init__(self, shell: Any) -> None:
-        self._shell, self._options = shell, settings.for_guards()
-        self._guard = Guard("hangcheck.guard.cells", self._options, lambda _: None)
+        self._shell = shell
+        self._guard = ClosingGuard("hangcheck.guard.cells", lambda _: None)
         for event, callback in self._callbacks().items():
             shell.events.register(event, callback)
         if hasattr(shell, "kernel") and not hasattr(sys.stderr, "watch_fd_thread"):

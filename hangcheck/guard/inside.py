@@ -1,4 +1,9 @@
-"""The part of a guard that is in the process: start the watchdog, and tell it what runs."""
+"""The part of a guard that is in the process: start the watchdog, and tell it what runs.
+
+This module also runs where hangcheck is not installed. See `agent/_hangcheck_plugin.py`.
+"""
+
+from __future__ import annotations
 
 import contextlib
 import json
@@ -6,34 +11,34 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, Callable
 
-from hangcheck import agent, files, import_path
-from hangcheck.agent import WAKE, sitecustomize
-from hangcheck.errors import HangcheckError
-from hangcheck.guard.channel import Channel, Phase
-from hangcheck.observe.platform import new_tree
-from hangcheck.watching.options import Options
+from .. import agent, import_path
+from ..agent import WAKE, sitecustomize
+from ..errors import HangcheckError
+from .channel import Channel, Phase
 
-_open: list["Guard"] = []
-"""The innermost last."""
+open_guards: list[Guard] = []
+"""The innermost is the last."""
 
 
-def _start(module: str, settings: dict[str, Any]) -> int:
-    """The watchdog detaches, so that the program finds no child that is not its own."""
+def _start(python: str, **settings: Any) -> dict[str, Any]:
+    """Return the answer of `start.py`."""
     started = subprocess.run(
-        [*import_path.command(module), json.dumps(settings)],
+        [*import_path.command("hangcheck.guard.start", python), json.dumps(settings)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         env=agent.left_out(),
         check=False,
     )
-    if not started.stdout.strip().isdigit():
-        raise HangcheckError(f"the watchdog did not start: can {sys.executable} import hangcheck?")
-    return int(started.stdout)
+    try:
+        answer: dict[str, Any] = json.loads(started.stdout)
+    except ValueError:
+        answer = {"error": f"the watchdog did not start: can {python} import hangcheck?"}
+    if "error" in answer:
+        raise HangcheckError(answer["error"])
+    return answer
 
 
 class Guard:
@@ -42,43 +47,52 @@ class Guard:
     def __init__(
         self,
         module: str,
-        options: Options,
         on_verdict: Callable[[dict[str, Any]], None],
+        python: str = "",
+        changes: dict[str, Any] | None = None,
         **more: Any,
     ) -> None:
-        ptrace_needs_leave = new_tree().ptracer()
-        if not (folder := files.private_folder()):
-            raise HangcheckError("there is no folder for temporary files: set TMPDIR")
-        self.channel, self.phase, self._on_verdict = Channel(folder), Phase(), on_verdict
+        """`module` has the watchdog, which gets the project's settings with these `changes`."""
         self.agent: Any = sitecustomize.load(agent.FOLDER)
         self._pid, journal = os.getpid(), self.agent.journal()
-        settings = {"pid": self._pid, "folder": folder, "journal": journal or folder}
-        try:
-            self._watchdog = _start(module, {**settings, "options": options, "more": more})
-        except BaseException:
-            files.remove_folder(folder)
-            raise
-        self._its_tree = new_tree(self._watchdog)
-        self._its_tree.members()  # From now on it tells the watchdog from an heir to its pid.
+        settings = {"pid": self._pid, "journal": journal, "changes": changes or {}, "more": more}
+        answer = _start(python or sys.executable, module=module, **settings)
+        self.channel, self.phase, self._on_verdict = Channel(answer["folder"]), Phase(), on_verdict
+        self._watchdog: int = answer["pid"]
         self._outer_handler = signal.signal(WAKE, self._on_signal)
         self._has_agent = not journal  # Else `hangcheck run` or an outer guard has put it there.
         if self._has_agent:
-            ptracer = ptrace_needs_leave and self._watchdog
-            is_readable = self._its_tree.can_read(self._watchdog)
             with contextlib.suppress(OSError):
-                self.agent.install(agent.variables(folder, ptracer, is_readable))
+                self.agent.install(answer["variables"])
         self.agent.HANDLERS.pop(WAKE, None)  # hangcheck's own is no reason to wait
-        for outer in _open[-1:]:
+        for outer in open_guards[-1:]:
             outer.amend(defers=True)
-        _open.append(self)
+        open_guards.append(self)
 
     def enter(self, phase: Phase) -> None:
-        self.amend(**phase._replace(number=self.phase.number + 1)._asdict())
+        last, now = self.phase, self.channel.clock()
+        began = last.began if phase.node == last.node and phase.what != "setup" else now
+        self._set(phase._replace(number=last.number + 1, entered=now, began=began))
 
     def amend(self, **changes: Any) -> None:
+        self._set(self.phase._replace(**changes))
+
+    def _set(self, phase: Phase) -> None:
         if self.channel.getpid() == self._pid:  # A forked child is watched as a part of its parent.
-            self.phase = self.phase._replace(**changes)
-            self.channel.set_phase(self.phase)
+            self.phase = phase
+            self.channel.set_phase(phase)
+
+    def ask(self, question: dict[str, Any], seconds: float) -> Any:
+        """Wait for the watchdog's answer. Return None if there is none in time."""
+        outer = self.phase
+        if self.channel.getpid() != self._pid:
+            return None
+        self.channel.post("question", question)
+        self.enter(Phase(0, "question", outer.node))
+        try:
+            return self.channel.await_(f"answer-{self.phase.number}", seconds)
+        finally:
+            self.enter(outer)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         __tracebackhide__ = True
@@ -88,23 +102,3 @@ class Guard:
             self._on_verdict(verdict)
         elif callable(self._outer_handler):
             self._outer_handler(number, frame)
-
-    def close(self) -> None:
-        """Leave nothing behind."""
-        if self.channel.getpid() != self._pid or self not in _open:
-            return
-        self.enter(Phase())
-        _open.remove(self)
-        for _ in range(2000):  # Until it is gone it could still signal, and that would be fatal.
-            if not (alive := [member for member in self._its_tree.members() if not member.zombie]):
-                break
-            for member in alive:
-                self._its_tree.send(member, signal.SIGKILL)
-            time.sleep(0.001)
-        if self._has_agent:
-            self.agent.uninstall()
-        signal.signal(WAKE, self._outer_handler or signal.SIG_DFL)
-        self.agent.HANDLERS.pop(WAKE, None)
-        files.remove_folder(self.channel.folder)
-        for outer in _open[-1:]:
-            outer.amend(defers=False)

@@ -1,20 +1,19 @@
 """The process that watches a guarded one from outside, where a stuck GIL cannot stop it."""
 
-import json
+import contextlib
 import os
-import sys
+import select
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from hangcheck import console, files
 from hangcheck.agent import WAKE
 from hangcheck.guard.channel import Channel, Phase
 from hangcheck.monitor.incidents import Event
 from hangcheck.monitor.loop import Monitor
 from hangcheck.monitor.schedule import NEVER, TICK
-from hangcheck.observe.platform import new_tree
+from hangcheck.observe.tree import Member, Tree
 from hangcheck.watching.options import Options
 
 if TYPE_CHECKING:
@@ -22,18 +21,25 @@ if TYPE_CHECKING:
     from hangcheck.model.report import Outcome, Report
     from hangcheck.render.publish import Publisher
 
-_ANSWER_SECONDS = 2.0
+_ANSWER_SECONDS, _CLOCK_STEP = 2.0, 0.01
 
 
 class Watchdog(ABC):
     def __init__(
-        self, pid: int, folder: str, journal: str, options: list[Any], more: dict[str, Any]
+        self,
+        tree: Tree,
+        root: Member,
+        folder: str,
+        journal: str,
+        options: Options,
+        more: dict[str, Any],
     ) -> None:
-        self.channel, self.more = Channel(folder), more
-        self.options = Options(*options)
-        self.options = self.options._replace(own=tuple(self.options.own))
-        self.tree = new_tree(pid)
-        self.root = self.tree.members()[0]
+        self.tree, self.root, self.options, self.more = tree, root, options, more
+        self.channel = Channel(folder)
+        self._exit: list[int] = []
+        """A descriptor that is ready once the process has exited, if the system has such."""
+        with contextlib.suppress(OSError, AttributeError):
+            self._exit.append(os.pidfd_open(root.pid))
         self.monitor = Monitor(self.tree, journal, self.options, must_finish=True)
         self.monitor.probe_folder = folder if more.get("shakes") else ""
         self.phase, self._node, self.tries = Phase(), "", 0
@@ -62,16 +68,18 @@ class Watchdog(ABC):
                 in_debugger = event.verdict and event.verdict.in_debugger
                 if not in_debugger and self.channel.phase() == self.phase:
                     self.act(event.outcome, event.verdict)
-                self._timed_from = time.monotonic()
-                self.monitor.note_progress()
+                self.restart_timer()
             elif event.reason:
                 self.tell(event)
+
+    def restart_timer(self) -> None:
+        self._timed_from = time.monotonic()
+        self.monitor.note_progress()
 
     def _wait(self, _seconds: float) -> bool:
         """Wait until there is something to watch. Phases change fast, so every tick is short."""
         while True:
-            time.sleep(TICK)
-            if not self._is_alive():
+            if select.select(self._exit, [], [], TICK)[0] or not self._is_alive():
                 return False
             self._follow(self.channel.phase())
             self.monitor.time_limit = self._timed_from + (self.phase.timeout or NEVER)
@@ -91,17 +99,17 @@ class Watchdog(ABC):
 
     def _follow(self, phase: Phase) -> None:
         if phase.number != self.phase.number:
-            self.tries, self.entered = 0, time.time() - 2 * TICK
+            zero = time.time() - self.channel.clock() - _CLOCK_STEP
+            self.tries, self.entered, self.began = 0, zero + phase.entered, zero + phase.began
             self.monitor.schedule.stall = phase.stall
             is_rerun = phase.what == "setup" and self.more.get("shakes")
             if phase.what != "idle" and (phase.node != self._node or is_rerun):
-                self._node, self.began = phase.node, self.entered
-                self._timed_from = time.monotonic()
+                self._node, self._timed_from = phase.node, time.monotonic()
         if phase != self.phase:
             self.phase = phase
             self.monitor.note_progress()
 
-    def _drop_leftovers(self, verdict: "Verdict", is_final: bool) -> None:
+    def without_leftovers(self, verdict: "Verdict", is_final: bool) -> "Verdict":
         """Keep the deaths and stuck threads of earlier nodes out of this one's diagnosis."""
         stuck = set()
         for process in verdict.snapshot.processes:
@@ -112,6 +120,7 @@ class Watchdog(ABC):
                 stuck.add(key := (process.pid, thread.tid, str(thread.syscall)))
                 thread.reported = key in self._stuck
         self._stuck = stuck if is_final else self._stuck
+        return type(verdict)(verdict.snapshot)
 
     def report(
         self,
@@ -124,10 +133,12 @@ class Watchdog(ABC):
         from hangcheck.watching.reporter import Reporter
 
         if verdict:
-            self._drop_leftovers(verdict, is_final)
-            verdict = type(verdict)(verdict.snapshot)
-        if (found := verdict) and is_final:
-            verdict = self.monitor.examine(lambda e: e.evidence.gather(e.with_native(found)))
+            found = self.without_leftovers(verdict, is_final)
+            verdict = found
+            if is_final:
+                verdict = self.monitor.examine(lambda e: e.evidence.gather(e.with_native(found)))
+            else:
+                verdict = self.monitor.examine(lambda e: e.evidence.finish(found))
             verdict = verdict or found
         reporter = Reporter(command, self.options, self.began, self.monitor)
         return replace(reporter.build(outcome, verdict), exit_status=None), reporter.publisher
@@ -138,22 +149,3 @@ class Watchdog(ABC):
         self.channel.post("verdict", {"number": number, **verdict})
         self.tree.send(self.root, WAKE)
         return bool(self.channel.await_("accepted", _ANSWER_SECONDS) == number)
-
-
-def main(kind: type[Watchdog]) -> None:
-    settings = json.loads(sys.argv[1])
-    if pid := os.fork():
-        print(pid, flush=True)
-        os._exit(0)
-    os.setsid()
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    try:
-        kind(**settings).watch()
-    except Exception as error:
-        if os.environ.get("HANGCHECK_DEBUG"):
-            raise
-        console.complain(
-            f"the watchdog has stopped, and the program goes on without it ({error!r})"
-        )
-    finally:
-        files.remove_folder(settings["folder"])

@@ -37,7 +37,7 @@ _SLEEPS = re.compile(r"(?:time\.)?sleep\([^()]*\)$")
 def library_module(file: str) -> str:
     """The dotted module name of a library's file, or "" for the user's own."""
     path = file.replace("\\", "/")
-    if path in (_AGENT, PROBE):
+    if path in (_AGENT, PROBE, "<hangcheck plugin>"):
         return "hangcheck.agent"
     if found := _FROZEN.match(path) or _INSTALLED.match(path) or _STANDARD.match(path):
         path = found[1]

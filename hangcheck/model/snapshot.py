@@ -120,8 +120,8 @@ class Syscall:
     timed: bool = False
     limit: float = 0.0
     """The time limit of a poll or select, in seconds."""
-    left: int = 0
-    """Whole seconds to the deadline of a sleep or futex, if it has one by the clock."""
+    left: float = 0
+    """The seconds to the deadline of a sleep or futex, if it has one by the clock."""
     address: int = 0
     shared: str = ""
     """For a futex in shared memory: a key that is the same in every process."""

@@ -35,7 +35,7 @@ class Evidence:
         unread = [p for p in processes if not any(thread.frames for thread in p.threads)]
         chosen = {process.pid: process for process in processes[:_MOST_PROCESSES] + unread}
         self.collector.python_stacks(list(chosen.values()), seconds)
-        return self._finish(Verdict(verdict.snapshot) if unread else verdict)
+        return self.finish(Verdict(verdict.snapshot) if unread else verdict)
 
     def gather_before_end(self, verdict: Verdict) -> Verdict:
         """Add all that the dumpers give, by signals and stops too, and flush what is buffered."""
@@ -48,7 +48,7 @@ class Evidence:
         is_proven = verdict.hung or verdict.proven
         wanted = self.unwind(verdict).wants_native if is_proven else snapshot.processes
         self.collector.native_stacks(wanted, NATIVE_SECONDS)
-        return self._finish(Verdict(snapshot))
+        return self.finish(Verdict(snapshot))
 
     def flush_output(self, snapshot: Snapshot) -> None:
         """Have each Python flush its stdout and stderr, where a signal leaves its wait as it is."""
@@ -62,7 +62,8 @@ class Evidence:
         self.collector.close(verdict.snapshot)
         return Verdict(verdict.snapshot)
 
-    def _finish(self, verdict: Verdict) -> Verdict:
+    def finish(self, verdict: Verdict) -> Verdict:
+        """Add the modules and the suspects, which can be read after the program has moved on."""
         snapshot = verdict.snapshot
         self.collector.close(snapshot)
         pythons = [process for process in snapshot.processes if process.python]

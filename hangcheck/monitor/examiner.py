@@ -85,7 +85,10 @@ class Examiner:
         return Verdict(self.observer.take_snapshot())
 
     def profile(self) -> Verdict:
-        return self.with_reach(Verdict(self.observer.profile()))
+        return self.with_reach(self.sample_and_snapshot())
+
+    def sample_and_snapshot(self) -> Verdict:
+        return Verdict(self.observer.profile())
 
     def moved_during_profile(self, stall: Stall) -> bool:
         """Check before and after the profile's snapshot. Under load, the rest takes seconds."""

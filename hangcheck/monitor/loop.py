@@ -15,7 +15,7 @@ from hangcheck import agent, console, files
 from hangcheck.monitor import deadline
 from hangcheck.monitor.clocks import Clocks
 from hangcheck.monitor.incidents import Event, Incidents
-from hangcheck.monitor.schedule import NEVER, Conclusion, Schedule
+from hangcheck.monitor.schedule import NEVER, Conclusion, ProcessClocks, Schedule
 from hangcheck.monitor.signs import LONG_AGO, SignSchedule, SignSource
 from hangcheck.monitor.silences import RhythmWatch, SignWatch
 from hangcheck.monitor.steps import Steps
@@ -204,6 +204,9 @@ class Monitor:
     def standing_verdict(self) -> "Verdict | None":
         """The verdict on a full snapshot, if one was taken since the program last made progress."""
         return self._steps.latest_full if self.schedule.has_full_snapshot else None
+
+    def read_clocks(self) -> ProcessClocks:
+        return self._clocks.read_process_clocks()
 
     def note_progress(self) -> None:
         self.schedule.note_progress(time.monotonic())

@@ -1,7 +1,12 @@
-"""`pytest --hangcheck`. pytest loads this for everyone, so it does nothing unless asked."""
+"""`pytest --hangcheck`. pytest loads this for everyone, so it does nothing unless asked.
+
+`watchdog.py` and `looks.py` are the watchdog's, and `probing.py` needs hangcheck installed. The
+rest must also run where it is not: see `agent/_hangcheck_plugin.py`.
+"""
 
 from __future__ import annotations  # pytest 6 has no pytest.Parser or pytest.Config.
 
+import sys
 from typing import Any
 
 import pytest
@@ -11,6 +16,11 @@ _LIMITS = {
     "stall": "also fail a test after this long without progress",
     "timeout": "also fail a test that takes this long",
 }
+
+
+class _OnWindows:
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        terminalreporter.line("hangcheck: Windows is not supported, so no test was watched")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,13 +60,19 @@ def _start(config: pytest.Config, options: Any, for_markers: bool = False) -> No
         given, key = getattr(options, f"hangcheck_{name}"), f"hangcheck_{name}"
         limits[name] = (given, f"--hangcheck-{name}") if given else (_ini(config, key) or None, key)
     for_all = options.hangcheck or _ini(config, "hangcheck") or any(v for v, _ in limits.values())
-    for_all = for_all or options.hangcheck_predict or options.hangcheck_shake
+    brought = getattr(config.pluginmanager.getplugin(f"{__name__}.brought"), "SETTINGS", {})
+    if brought and not limits["stall"][0]:
+        limits["stall"] = (brought["stall"], "--stall")
+    for_all = for_all or brought or options.hangcheck_predict or options.hangcheck_shake
     if options.hangcheck_shake < 0:
         raise pytest.UsageError("--hangcheck-shake needs a number of runs, such as 20")
-    if for_all or for_markers:
-        from hangcheck.pytest_plugin.session import Session
+    if (for_all or for_markers) and sys.platform == "win32":
+        config.pluginmanager.register(_OnWindows(), _NAME)
+    elif for_all or for_markers:
+        from .session import Session
 
-        config.pluginmanager.register(session := Session(config, options, limits, for_all), _NAME)
+        session = Session(config, options, limits, bool(for_all), brought)
+        config.pluginmanager.register(session, _NAME)
         if for_markers:
             session.pytest_sessionstart()
 

@@ -24,14 +24,15 @@ from hangcheck.races.aim import Aim
 from hangcheck.render import text
 from hangcheck.render.publish import Publisher
 from hangcheck.render.redact import local_redactor
-from hangcheck.watching.options import Options
+from hangcheck.watching.settings import for_guards
 
 _FROM_WORKER = "hangcheck_risks"
 
 
 class Probing:
-    def __init__(self, folder: str, options: Options, predict: bool, runs: int) -> None:
-        self._folder, self._options, self._predict, self._runs = folder, options, predict, runs
+    def __init__(self, folder: str, predict: bool, runs: int) -> None:
+        self._folder, self._predict, self._runs = folder, predict, runs
+        self._options = options = for_guards()
         self._probe: Any = sitecustomize.load_probe(agent.FOLDER)
         self._files = Files(files.working_folder(), options.own)
         self._risks: dict[tuple[str, ...], Risk] = {}

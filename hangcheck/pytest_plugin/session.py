@@ -8,19 +8,16 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Generator
-from typing import Any
+from typing import Any, Generator
 
 import pytest
 
-from hangcheck import files
-from hangcheck.durations import seconds_in
-from hangcheck.errors import HangcheckError
-from hangcheck.guard.channel import Phase
-from hangcheck.guard.inside import Guard
-from hangcheck.pytest_plugin.leftovers import Leftovers
-from hangcheck.pytest_plugin.time_limits import TimeLimits
-from hangcheck.watching import settings
+from ..durations import seconds_in
+from ..errors import HangcheckError
+from ..guard.channel import Phase
+from ..guard.inside import Guard
+from .afterwards import Afterwards
+from .time_limits import TimeLimits
 
 _CONTROLLER = "HANGCHECK_PYTEST_CONTROLLER"
 _DEBUGGERS = ("pydevd", "debugpy")
@@ -39,9 +36,14 @@ def _marked(
 
 class Session:
     def __init__(
-        self, config: pytest.Config, options: Any, limits: dict[str, tuple[Any, str]], for_all: bool
+        self,
+        config: pytest.Config,
+        options: Any,
+        limits: dict[str, tuple[Any, str]],
+        for_all: bool,
+        brought: dict[str, Any],
     ) -> None:
-        """`limits` has each one's value, and where that was given."""
+        """`limits` has each one's value, and where that was given. `brought` is `brought.py`'s."""
         self._config, self._for_all, self._first_verdict, self._status = config, for_all, "", 0
         self._hung: list[str] = []
         self._guard: Guard | None = None
@@ -52,40 +54,50 @@ class Session:
         )
         try:
             self._limits: dict[str, Any] = {n: seconds_in(*given) for n, given in limits.items()}
-            files.check_writable(options.hangcheck_out, "--hangcheck-out", folder=True)
-            self._guard = self._start(options) if self._is_on else None
+            self._guard = self._start(options, brought) if self._is_on else None
         except HangcheckError as error:
             raise pytest.UsageError(str(error)) from None
         self._enter("start-up", "conftest.py")
         config.add_cleanup(lambda: self._enter("idle"))
 
-    def _start(self, given: Any) -> Guard:
+    def _start(self, given: Any, brought: dict[str, Any]) -> Guard:
         is_worker = "PYTEST_XDIST_WORKER" in os.environ and _CONTROLLER in os.environ
-        xml, options = getattr(given, "xmlpath", None), settings.for_guards()
-        out = os.path.relpath(given.hangcheck_out or options.out or "hangcheck-reports")
-        capture = self._config.pluginmanager.getplugin("capturemanager")
+        xml, changes = getattr(given, "xmlpath", None), dict(brought.get("options", {}))
+        if given.hangcheck_out is not None:
+            changes["out"] = given.hangcheck_out
+        plugins = self._config.pluginmanager
+        capture = plugins.getplugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
             guard = Guard(
                 "hangcheck.pytest_plugin.watchdog",
-                options._replace(out=out),
                 self._on_verdict,
+                brought.get("python", ""),
+                changes,
                 junit=xml and os.path.abspath(os.path.expanduser(os.path.expandvars(xml))),
                 controller=os.environ[_CONTROLLER] if is_worker else None,
                 forgets_deaths=True,
                 shakes=bool(given.hangcheck_shake),
+                is_brought=bool(brought),
             )
         if not is_worker:
             os.environ[_CONTROLLER] = guard.channel.folder
-        self._config.pluginmanager.register(Leftovers(guard), "hangcheck-leftovers")
-        self._config.pluginmanager.register(TimeLimits(guard), "hangcheck-time-limits")
+        plugins.register(Afterwards(guard, self._wants_explanation), "hangcheck-afterwards")
+        plugins.register(TimeLimits(guard), "hangcheck-time-limits")
         if given.hangcheck_predict or given.hangcheck_shake:
-            from hangcheck.pytest_plugin.probing import Probing
+            if brought:
+                raise HangcheckError(
+                    "--hangcheck-predict and --hangcheck-shake need hangcheck installed beside "
+                    "pytest, and no `run --pytest`. Or use `run --predict` or `repeat --shake`."
+                )
+            from .probing import Probing
 
-            probing = Probing(
-                guard.channel.folder, options, given.hangcheck_predict, given.hangcheck_shake
-            )
-            self._config.pluginmanager.register(probing, "hangcheck-probing")
+            probing = Probing(guard.channel.folder, given.hangcheck_predict, given.hangcheck_shake)
+            plugins.register(probing, "hangcheck-probing")
         return guard
+
+    def _wants_explanation(self, item: pytest.Item) -> bool:
+        """A test that the watchdog itself has failed has its verdict already."""
+        return self._is_on and not self._hung and self._limits_for(item) is not None
 
     @property
     def _phase(self) -> Phase:
@@ -93,30 +105,35 @@ class Session:
 
     def _limits_for(self, item: pytest.Item | None) -> dict[str, Any] | None:
         """None if it is not to be watched."""
-        if item is None or (marker := item.get_closest_marker("hangcheck")) is None:
+        marker = item.get_closest_marker("hangcheck") if item else None
+        if item is None or marker is None:
             return self._limits if self._for_all else None
         try:
             own = _marked(*marker.args, **marker.kwargs)
         except (TypeError, HangcheckError) as error:
-            why = str(error).removeprefix("_marked() ")
+            why = str(error).replace("_marked() ", "")
             raise pytest.UsageError(f"{item.nodeid}: @pytest.mark.hangcheck: {why}") from None
-        return None if own is None else self._limits | own
+        return None if own is None else {**self._limits, **own}
 
     def _enter(self, what: str, node: str = "", limits: dict[str, Any] | None = None) -> None:
         if self._guard:
             limits = self._limits_for(None) if limits is None else limits
             what = what if self._is_on and limits is not None else "idle"
-            cut_off = self._phase.cut_off
-            self._guard.enter(Phase(0, what, node, **(limits or {}))._replace(cut_off=cut_off))
+            stall, timeout = (limits["stall"], limits["timeout"]) if limits else (None, None)
+            if what == "between":  # The test's own time is not up, and the whole run is at stake.
+                stall, timeout = stall or timeout, None
+            self._guard.enter(Phase(0, what, node, stall, timeout, self._phase.cut_off))
             self._first_verdict = ""
 
     def _during(self, what: str, node: str, item: pytest.Item | None = None) -> Wrapper:
         outer, limits = self._phase, self._limits_for(item)
         self._enter("idle" if limits is None else what, node, limits)
+        self._hung.clear()
+        self._record_deaths()
         try:
             return (yield)
         finally:
-            self._enter(outer.what, outer.node)
+            self._enter(outer.what, node if outer.what == "between" else outer.node)
 
     def _on_verdict(self, verdict: dict[str, Any]) -> None:
         __tracebackhide__ = True
@@ -142,17 +159,20 @@ class Session:
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionstart(self) -> None:
-        if not (guard := self._guard):
-            return
-        self._enter("idle")
-        inner = threading.excepthook  # pytest's own, which the agent does not see
+        """From now on pytest's own code is watched too: it takes locks that a test may keep."""
+        self._enter("idle" if self._config.pluginmanager.has_plugin("dsession") else "between")
 
-        def record(arguments: threading.ExceptHookArgs) -> None:
-            with contextlib.suppress(Exception):
-                guard.agent.thread_died(None, arguments)
-            inner(arguments)
+    def _record_deaths(self) -> None:
+        """pytest has a hook for them, which the agent does not see. Up to 8.3, each phase has."""
+        guard, inner = self._guard, getattr(threading, "excepthook", None)
+        owner = getattr(inner, "func", inner)  # It may be a partial.
+        if guard and inner and str(getattr(owner, "__module__", "")).startswith("_pytest"):
 
-        if inner is not threading.__excepthook__:
+            def record(arguments: Any) -> None:
+                with contextlib.suppress(Exception):
+                    guard.agent.thread_died(None, arguments)
+                inner(arguments)
+
             threading.excepthook = record
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
@@ -169,7 +189,6 @@ class Session:
 
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Wrapper:
-        self._hung.clear()
         outcome = yield from self._during("call", item.nodeid, item)
         # An event loop may have wrapped the interruption, or the test may have caught it.
         is_told = outcome.excinfo and outcome.excinfo[0] is pytest.fail.Exception
@@ -200,7 +219,8 @@ class Session:
         """xdist: a worker that could not be interrupted was ended by its watchdog."""
         channel = self._guard.channel if self._guard else None
         for name in os.listdir(channel.folder) if channel else ():
-            if channel and name.startswith("crash-") and (crash := channel.take(name)):
+            crash = channel.take(name) if channel and name.startswith("crash-") else None
+            if channel and crash:
                 if crash["node"] == crashitem:
                     report.longrepr = crash["message"]
                 else:

@@ -1,6 +1,6 @@
 """Beside pytest-timeout and `faulthandler_timeout`.
 
-Their timers wake no test, and a test that they end gets the diagnosis.
+Their timers wake no test, and the watchdog must have a diagnosis ready before they end pytest.
 """
 
 from __future__ import annotations
@@ -9,14 +9,11 @@ import contextlib
 import math
 import os
 import threading
-from collections.abc import Generator
-from typing import Any
+from typing import Any, Generator
 
 import pytest
 
-from hangcheck.guard.inside import Guard
-
-_PATIENCE = 30.0
+from ..guard.inside import Guard
 
 
 class TimeLimits:
@@ -30,7 +27,7 @@ class TimeLimits:
     def _native_threads(self) -> set[int]:
         with contextlib.suppress(OSError):
             tids = set(map(int, self._list("/proc/self/task")))
-            return tids - {thread.native_id for thread in self._threads()}
+            return tids - {getattr(thread, "native_id", 0) for thread in self._threads()}
         return set()
 
     def _reset(self) -> None:
@@ -53,7 +50,8 @@ class TimeLimits:
 
     def pytest_runtest_logstart(self) -> None:
         """faulthandler has just started its thread, which Python knows nothing of."""
-        if self._before is not None and len(new := self._native_threads() - self._before) == 1:
+        new = set() if self._before is None else self._native_threads() - self._before
+        if len(new) == 1:
             self._dumper = dict.fromkeys(new)
             self._guard.agent.EXCUSED.update(self._dumper)
         if self._ends_at:
@@ -66,7 +64,8 @@ class TimeLimits:
         before, agent = self._threads(), self._guard.agent
         yield
         self._reset()
-        if timers := [thread.ident for thread in self._threads() if thread not in before]:
+        timers = [thread.ident for thread in self._threads() if thread not in before]
+        if timers:
             agent.EXCUSED.update(dict.fromkeys(timers))
         else:
             agent.excuse_alarm()
@@ -76,18 +75,3 @@ class TimeLimits:
     def pytest_timeout_cancel_timer(self) -> Generator[None, Any, None]:
         yield
         self._reset()
-
-    @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
-    ) -> Generator[None, Any, None]:
-        report = (yield).get_result()
-        entries = call.excinfo.traceback if call.excinfo else ()
-        if any(entry.frame.f_globals.get("__name__") == "pytest_timeout" for entry in entries):
-            if (ready := self._guard.channel.take("ready")) and ready["node"] == item.nodeid:
-                self._guard.channel.post("used", item.nodeid)
-                message = self._guard.channel.await_("saved", _PATIENCE) or ready["message"]
-                if hasattr(report.longrepr, "addsection"):
-                    report.longrepr.addsection("hangcheck", message)
-                else:
-                    report.sections.append(("hangcheck", message))

@@ -1,7 +1,8 @@
 """JUnit XML, which cannot hold escape codes or most control characters."""
 
-import io
+from collections import Counter
 from typing import Literal, NamedTuple
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 from hangcheck.console import plain, plain_lines
 from hangcheck.model.report import Report
@@ -19,29 +20,20 @@ class Case(NamedTuple):
 
 
 def suite(name: str, cases: list[Case]) -> bytes:
-    import junitparser
-
-    results = {
-        "failure": junitparser.Failure,
-        "error": junitparser.Error,
-        "skipped": junitparser.Skipped,
-    }
-    tests = junitparser.TestSuite(name)
-    built = []
+    results = Counter(case.result for case in cases)
+    totals = {"tests": len(cases), "failures": results["failure"], "errors": results["error"]}
+    counts = {key: str(count) for key, count in totals.items()}
+    counts["time"] = f"{sum(case.seconds for case in cases):.3f}"
+    root = Element("testsuites", counts)
+    tests = SubElement(root, "testsuite", counts, name=name, skipped=str(results["skipped"]))
     for case in cases:
-        test = junitparser.TestCase(plain(case.name), plain(case.classname), round(case.seconds, 3))
+        names = {"name": plain(case.name), "classname": plain(case.classname)}
+        test = SubElement(tests, "testcase", names, time=f"{case.seconds:.3f}")
         if case.result != "passed":
-            result = results[case.result](plain(case.message), case.kind or None)
+            kind = {"type": case.kind} if case.kind else {}
+            result = SubElement(test, case.result, kind, message=plain(case.message))
             result.text = plain_lines(case.details)
-            test.result = [result]
-        built.append(test)
-    tests.add_testcases(built)
-    document = junitparser.JUnitXml()
-    document.add_testsuite(tests)
-    document.update_statistics()
-    document._elem.attrib.pop("skipped", None)  # The schema has it only for a single suite.
-    document.write(output := io.BytesIO(), pretty=False)
-    return output.getvalue()
+    return bytes(tostring(root, "utf-8", xml_declaration=True))
 
 
 def case_for(report: Report) -> Case:

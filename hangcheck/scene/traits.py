@@ -26,6 +26,7 @@ FrameTrait = Literal[
 ]
 
 RequestTrait = Literal[
+    "ends request",  # The function catches whatever a test or request raises, and reports it.
     "serves",  # A main thread or a task in this module is a server's, or a queue's worker.
     "has request",  # The function's variables tell of the request. Only a whole name counts.
     "request variable",  # Not a function: any frame with a variable of this name may tell of one.

@@ -51,6 +51,7 @@ class Options(NamedTuple):
     on_hang: str | None = None
     metrics: str | None = None
     restarts: int = 0
+    pytest: bool = False
 
     @property
     def has_alerts(self) -> bool:
@@ -178,6 +179,7 @@ _TABLE = (
     PathFlag("--events", "FILE", "Add a line of JSON for each change of an incident."),
     Flag("--on-hang", "COMMAND", "Run this shell command, with that line on its stdin."),
     Flag("--metrics", "HOST:PORT", "Serve /metrics and /healthz here."),
+    Switch("--pytest", "Give each pytest the plugin: a hung test fails alone.", is_setting=False),
     Switch("--end-if-stuck", "End it once any part is proven stuck, though the rest runs."),
     Switch(
         "--no-agent", "Leave the program's environment and PYTHONPATH alone.", field="with_agent"
@@ -281,6 +283,13 @@ def checked(options: Options) -> Options:
     if options.restarts and options.job is not None:
         raise HangcheckError(
             "one rank cannot restart alone: use --restarts on the launcher, or leave --job out"
+        )
+    if options.pytest and not options.with_agent:
+        raise HangcheckError("--pytest needs the agent: leave --no-agent out")
+    if options.pytest and (options.has_alerts or options.has_sign or options.job is not None):
+        raise HangcheckError(
+            "--pytest judges each test by itself, so it cannot go with --progress, "
+            "--progress-file, --events, --on-hang, --metrics or --job"
         )
     if options.progress:
         _check_pattern(options.progress)

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _CTRL_C_SECONDS = 2.5
 _GATHER_SECONDS = 30.0
-_RANK_PAUSE = 0.1
+_RANK_PAUSE, _PYTEST_PAUSE = 0.1, 0.3
 
 
 def run(command: list[str], options: Options) -> int:
@@ -157,7 +157,12 @@ class _Run:
     def _environment(self, command: list[str]) -> dict[str, str]:
         settings = agent.variables(self._journal, self._tree.ptracer(), self._is_readable)
         settings |= self._probing.variables if self._probing else {}
-        if self._journal and (self._probing or handover.takes_agent(command)):
+        if self._options.pytest:
+            from hangcheck.watching import with_pytest
+
+            settings |= with_pytest.variables(self._options)
+        is_needed = self._probing or self._options.pytest
+        if self._journal and (is_needed or handover.takes_agent(command)):
             return agent.added_to(dict(os.environ), settings)
         return dict(os.environ)
 
@@ -208,11 +213,21 @@ class _Run:
                 self._interrupted()
             if relay.status is not None:
                 break
-            if time.monotonic() >= due:
+            if time.monotonic() >= due and self._leaves_it_to_pytest():
+                monitor.note_progress()
+                due = time.monotonic() + min(_PYTEST_PAUSE, monitor.time_left)
+            elif time.monotonic() >= due:
                 if relay.resumed > monitor.schedule.last_progress:
                     monitor.note_progress()  # Time spent under Ctrl-Z is no stall.
                 return True
         return False
+
+    def _leaves_it_to_pytest(self) -> bool:
+        if not self._options.pytest or self._monitor.time_left <= 0:
+            return False
+        from hangcheck.watching import with_pytest
+
+        return with_pytest.is_watching(self._journal)
 
     def _on_event(self, event: "Event") -> None:
         if event.reason is None and self._has_reported:
@@ -275,6 +290,10 @@ class _Run:
 
     def _exited(self, status: int) -> int:
         self._relay.release()
+        if self._options.pytest:
+            from hangcheck.watching import with_pytest
+
+            with_pytest.finish(self._journal)
         if self._capture:
             self._capture.finish(self._options.timeout and max(self._monitor.time_left, 1))
         for event in self._monitor.incidents.close(exited_by_itself=True):

@@ -118,12 +118,15 @@ def only(*names: str) -> Options:
     return Options(**{name: value for name, value in read().items() if name in names})
 
 
+GUARD_FIELDS = ("own", "out", "with_locals", "redact", "show_all", "with_code")
+
+
 def for_guards() -> Options:
     """Return the settings that `watch()`, pytest and notebooks obey, which are about reports.
 
     The limits are left out, since a whole run's limit says nothing of a test's or a block's.
     """
-    return only("own", "out", "with_locals", "redact", "show_all", "with_code")
+    return only(*GUARD_FIELDS)
 
 
 def with_settings(timeout: str | None, stall: str | None, options: Options) -> Options:

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Hashable
 
 from hangcheck.observe.cpython import buffers, fields
-from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
+from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import Type
 from hangcheck.observe.cpython.program import Program
@@ -114,26 +114,3 @@ class Digester:
         """The content of a small array."""
         span = buffers.array_span(self._objects, address)
         return self._objects.memory.read(*span) if span and span[1] <= _LARGEST_ARRAY else None
-
-
-def describe(interpreter: Interpreter, address: int) -> str:
-    """A short repr, for `--locals`. It runs none of the program's code."""
-    objects = interpreter.objects
-    try:
-        name = objects.type_of(address).name
-        if name in ("int", "bool"):
-            number = objects.integer(address)
-            large = abs(number or 0) >= 1 << 90
-            return "<large int>" if large else repr(bool(number) if name == "bool" else number)
-        if name == "float":
-            return repr(memoryview(objects.memory.read(address + objects.header, 8)).cast("d")[0])
-        if name in ("str", "bytes"):
-            # Part of a secret would escape masking, so a long value is left out whole.
-            if (length := objects.length(address)) > 200:
-                return f"<{name} of {length}>"
-            return repr(objects.text(address) if name == "str" else objects.raw_bytes(address))
-        if objects.items(address, 0) is not None:
-            return f"<{name} of {objects.length(address)}>"
-        return "None" if name == "NoneType" else f"<{name}>"
-    except Unreadable:
-        return "<unreadable>"

@@ -12,12 +12,12 @@ from hangcheck.model.snapshot import Frame, Hold, Loop, Thread
 from hangcheck.observe.cpython.catches import Catches
 from hangcheck.observe.cpython.claims import Call, Claims, is_standard
 from hangcheck.observe.cpython.code import Code
-from hangcheck.observe.cpython.digest import describe
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import BUILTIN, Program
 from hangcheck.observe.cpython.referents import LEAVES
 from hangcheck.observe.cpython.shapes import Shapes
+from hangcheck.observe.cpython.shown import describe, describe_all
 from hangcheck.observe.files import Files, gap, omitted
 from hangcheck.observe.source.scope import Scope
 from hangcheck.observe.source.syntax import Step
@@ -159,7 +159,7 @@ class Frames:
         with contextlib.suppress(Unreadable):
             variables = self._interpreter.variables(raw)
             if self._with_locals and frame.user:
-                frame.locals = {n: describe(self._interpreter, v) for n, v in variables.items()}
+                frame.locals = describe_all(self._objects, variables)
             if self._known.is_frame("runs SQL", frame):
                 text = variables.get("query") or variables.get("statement", 0)
                 frame.statement = _head(self._objects.key(text))
@@ -186,7 +186,7 @@ class Frames:
         loop.subjects, loop.values = sorted(subjects), {}
         for text in (t for t in texts if t in named and t in loop.test and not is_secret_name(t)):
             if self._objects.type_of(named[text]).name in _SHOWN:
-                loop.values[text] = describe(self._interpreter, named[text])
+                loop.values[text] = describe(self._objects, named[text])
         loop.swallows = any(line in lines for lines in scope.swallowing)
         return loop
 

@@ -305,7 +305,9 @@ class Reader:
             touched = [address, *{key for frame in own for key in frame.refs.values()}]
             for frame in frames:
                 frame.holds = [hold for hold in frame.holds if hold.bare]
-            if own and own[-1].function != "<module>":  # Else it was raised again, and seen.
+            # An exception that has reached the top level, or a test's runner, has been seen.
+            is_seen = not own or own[-1].function == "<module>"
+            if not is_seen and not self._program.known.is_frame("ends request", frames[-1]):
                 death = Death("task", own[-1].function, cause, frames=frames, touched=touched)
                 death.names = sorted({n for frame in own for n in self._frames.names(frame)})
                 self._process.deaths.append(death)

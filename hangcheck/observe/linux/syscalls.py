@@ -98,10 +98,11 @@ def _poll(name: str, args: list[int], pid: int, read: Read) -> Syscall:
     return call
 
 
-def _left(address: int, is_realtime: bool, read: Read) -> int:
+def _left(address: int, is_realtime: bool, read: Read) -> float:
     with contextlib.suppress(Unreadable):
         now = time.time() if is_realtime else time.monotonic()
-        return max(0, int(struct.unpack("q", read(address, 8))[0] - now))
+        seconds, nanoseconds = map(int, struct.unpack("qq", read(address, 16)))
+        return max(0, round(seconds + nanoseconds / 1e9 - now, 3))
     return 0
 
 
