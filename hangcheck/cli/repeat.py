@@ -135,7 +135,7 @@ def repeat(
     if question:
         answer, why = question.answer(tally, is_whole=not display.interrupted)
         data["against"], is_good = question.data(answer), answer == "cured"
-        lines.append(why)
+        lines = [why] if is_good else [*lines, why]
     table = [["runs", "result", "where", "report"], *tally.rows()]
     conclude(table, lines, data, options, markdown)
     if junit:

@@ -141,7 +141,10 @@ class Watchdog(ABC):
                 verdict = self.monitor.examine(lambda e: e.evidence.finish(found))
             verdict = verdict or found
         reporter = Reporter(command, self.options, self.began, self.monitor)
-        return replace(reporter.build(outcome, verdict), exit_status=None), reporter.publisher
+        seconds = self.phase.timeout if outcome == "timeout" else None
+        return replace(
+            reporter.build(outcome, verdict, seconds), exit_status=None
+        ), reporter.publisher
 
     def interrupt(self, **verdict: Any) -> bool:
         """Python runs a handler only once the main thread comes back from native code."""

@@ -1,7 +1,7 @@
 """`pytest --hangcheck`. pytest loads this for everyone, so it does nothing unless asked.
 
-`watchdog.py` and `looks.py` are the watchdog's, and `probing.py` needs hangcheck installed. The
-rest must also run where it is not: see `agent/_hangcheck_plugin.py`.
+All but `probing.py` must also run where hangcheck is not installed: see
+`agent/_hangcheck_plugin.py`. The watchdog's side is `guard/tests.py`.
 """
 
 from __future__ import annotations  # pytest 6 has no pytest.Parser or pytest.Config.

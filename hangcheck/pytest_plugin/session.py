@@ -69,7 +69,7 @@ class Session:
         capture = plugins.getplugin("capturemanager")
         with capture.global_and_fixture_disabled() if capture else contextlib.nullcontext():
             guard = Guard(
-                "hangcheck.pytest_plugin.watchdog",
+                "hangcheck.guard.tests",
                 self._on_verdict,
                 brought.get("python", ""),
                 changes,

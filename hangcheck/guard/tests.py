@@ -1,4 +1,4 @@
-"""The watchdog of a pytest session."""
+"""The watchdog of a pytest session. It runs in hangcheck's Python, which may have no pytest."""
 
 import os
 import time
@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from hangcheck import console, files
 from hangcheck.guard.channel import Channel, Phase
+from hangcheck.guard.looks import Looks, is_news
 from hangcheck.guard.watchdog import Watchdog
 from hangcheck.model.names import capital
 from hangcheck.monitor.incidents import Event
 from hangcheck.monitor.schedule import NEVER, TICK
 from hangcheck.observe.tree import Member
-from hangcheck.pytest_plugin.looks import Looks, is_news
 from hangcheck.watching.ending import end_tree
 
 if TYPE_CHECKING:
