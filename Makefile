@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test slow lint bench install
+.PHONY: demo test slow lint bench platforms install
 
 demo: install  ## diagnose a real JAX hang; 124 is the status for "hangcheck ended it"
 	$(BIN)/hangcheck scenario run fork-after-init; test $$? -eq 124
@@ -20,8 +20,13 @@ lint: install
 	$(BIN)/lint-imports
 
 bench: install
-	cd benchmarks && for name in verdict servers always_on limits overhead watchdog scale races reduce programs reliability; do \
+	cd benchmarks && for name in verdict servers always_on limits cluster overhead watchdog scale races reduce programs reliability; do \
 		$(abspath $(BIN))/python $$name.py || exit 1; done
+
+platforms: install  ## other kernels and CPUs under qemu, and Docker's seccomp filter
+	$(BIN)/python platforms/like_docker.py $(BIN)/hangcheck smoke
+	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh amd64
+	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh arm64
 
 # Under PYTHONDONTWRITEBYTECODE, each start of hangcheck would compile it anew.
 install: $(VENV)/installed

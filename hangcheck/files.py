@@ -132,6 +132,12 @@ def working_folder() -> str:
         return "/"
 
 
+def open_descriptors() -> list[int]:
+    """A bare container may lack /dev/fd, and macOS has no /proc."""
+    folder = "/proc/self/fd" if os.path.isdir("/proc/self/fd") else "/dev/fd"
+    return list(map(int, os.listdir(folder)))
+
+
 def private_folder() -> str:
     """A new folder that only this user can enter; empty if there is nowhere to make one."""
     for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/dev/shm")):

@@ -46,7 +46,8 @@ def _describe(actor: Actor) -> Finding:
     if isinstance(wait.resource, Device):
         return Finding("external-wait", f"{waits(actor)}{actor.where}.", [actor], evidence=_QUEUED)
     medium = wait.resource.medium if isinstance(wait.resource, Channel) else "network"
-    is_timed = actor.syscall and (actor.syscall.timed or (end is not None and end.timed))
+    has_limit = end is not None and end.timed and not end.only_in_flight
+    is_timed = actor.syscall and (actor.syscall.timed or has_limit)
     limit = ", with a time limit that has not run out" if is_timed else ", with no time limit"
     return Finding(
         "external-wait",

@@ -11,7 +11,7 @@ from hangcheck.watching.options import Given, Options
 
 @flags.from_table(
     "--own", "--job", "--json", "--out", "--locals", "--code", "--no-redact", "--all", "--debug",
-    "--error-file", "--notice", "--events", "--on-hang", "--metrics",
+    "--error-file", "--timeout", "--notice", "--events", "--on-hang", "--metrics",
 )  # fmt: skip
 def attach(
     given: Given,
@@ -36,6 +36,26 @@ def attach(
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if something is stuck, and else with 0.")
     ] = False,
+    via: Annotated[
+        str | None,
+        typer.Option("--via", metavar="TEMPLATE", help="Reach each host so, as in 'ssh {host}'."),
+    ] = None,
+    hosts: Annotated[
+        list[str] | None, typer.Option("--hosts", metavar="A,B", help="The hosts for --via.")
+    ] = None,
+    slurm: Annotated[
+        str | None, typer.Option("--slurm", metavar="JOB", help="Read each node of this job.")
+    ] = None,
+    ray: Annotated[
+        str | None, typer.Option("--ray", metavar="ADDRESS", help="Read each node of this cluster.")
+    ] = None,
+    dask: Annotated[
+        str | None, typer.Option("--dask", metavar="ADDRESS", help="Read this scheduler's workers.")
+    ] = None,
+    remote: Annotated[
+        str, typer.Option("--remote", metavar="COMMAND", help="What starts hangcheck on a host.")
+    ] = "hangcheck",
+    collect: Annotated[str | None, typer.Option("--collect", hidden=True)] = None,
 ) -> int:
     """Diagnose a running process and its descendants, without disturbing them.
 
@@ -52,7 +72,22 @@ def attach(
             )
         if options.has_alerts and not follow:
             raise HangcheckError("--events, --on-hang and --metrics need --follow")
-        if follow:
+        is_cluster = hosts or any(each is not None for each in (via, slurm, ray, dask))
+        if is_cluster and (pid or follow or check or native or options.job is not None):
+            raise HangcheckError(
+                "many hosts get one look: leave out PID, --follow, --check, --native and --job"
+            )
+        if options.timeout and not is_cluster:
+            raise HangcheckError("--timeout is the time for each host, with --via and its kin")
+        if collect is not None:
+            from hangcheck.watching.cluster import collector
+
+            print(f"\n{collector.collect(collect, pid)}", flush=True)
+        elif is_cluster:
+            from hangcheck.cli.attaching_hosts import Way, diagnose
+
+            diagnose(Way(via, hosts or [], slurm, ray, dask, remote), match or "", options)
+        elif follow:
             attaching.follow(pid, match, options)
         elif check:
             return int(attaching.is_stuck(pid, match, options))

@@ -15,7 +15,7 @@ from hangcheck.watching.options import Given, Options, checked
 def explain(
     given: Given,
     file: Annotated[
-        str, typer.Argument(metavar="FILE", help="A log, dump or core file; - for stdin.")
+        str, typer.Argument(metavar="FILE", help="A log, dump or core; - for stdin.")
     ] = "-",
     source: Annotated[
         str | None,
@@ -28,7 +28,8 @@ def explain(
     """Diagnose a pasted stack dump, the dumps inside a log, or a core file.
 
     It reads faulthandler, py-spy, pystack, pytest-timeout, gdb, lldb, Ctrl-C, IPython and Rich
-    tracebacks, bare frames, and the timeouts of gunicorn, NCCL and XLA.
+    tracebacks, bare frames, and the timeouts of gunicorn, NCCL and XLA. FILE may
+    also be a folder with the dumps of torch's Flight Recorder.
 
     Example: py-spy dump --pid 4107 | hangcheck explain -
     """

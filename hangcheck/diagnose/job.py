@@ -14,6 +14,7 @@ _OWN_CAUSES = (
     "fork-after-init", "callback-deadlock", "lock-cycle", "self-deadlock", "abandoned-lock",
     "pool-starvation", "pipe-deadlock", "dead-worker", "gil-held", "stopped",
 )  # fmt: skip
+_ALL_ALIKE = " Every rank is at the same place, so none stands out."
 _MOST_SPANS, _MOST_GROUPS = 8, 50
 
 
@@ -81,7 +82,10 @@ def _culprits(groups: list[Group]) -> list[Group]:
         absent = [group for group in absent if group.state.status != "exited"]
     working = [group for group in absent if group.state.status == "working"]
     if working:
-        absent = [g for g in absent if g.has_own_cause or g.state.status == "dead"] or working
+        proven = [g for g in absent if g.local and g.local.certainty == "proven"]
+        absent = (
+            [g for g in absent if g.has_own_cause or g.state.status == "dead"] or proven or working
+        )
     return sorted(absent or groups[1:], key=_urgency)
 
 
@@ -130,12 +134,31 @@ def diagnose_job(ranks: list[Rank]) -> Diagnosis:
         result.evidence = ["Such a call returns only once its peer has made the other one."]
         result.fixes = _for_line(waiting[0], waiting[0].state.fix or "Let one side receive first.")
     elif waiting:
-        result.summary += " Every rank is at the same place, so none stands out."
+        result.summary += _ALL_ALIKE
         result.evidence = [
             "Check that the ranks are in the same iteration and pass the same shapes, and that "
             "the hosts can reach each other."
         ]
     return result
+
+
+def has_no_culprit(diagnosis: Diagnosis) -> bool:
+    """Whether it is of a job whose ranks all look alike."""
+    return len(diagnosis.groups) == 1 and not diagnosis.ranks and diagnosis.kind == "unknown"
+
+
+def blame_by_counts(diagnosis: Diagnosis, behind: list[int]) -> None:
+    """NCCL's counts tell apart ranks that are on one line, but in different iterations."""
+    if behind and has_no_culprit(diagnosis):
+        who = f"rank {behind[0]} has" if len(behind) == 1 else f"ranks {spans(behind)} have"
+        told = f" By NCCL's own counts, {who} called fewer collectives than the others."
+        diagnosis.summary = diagnosis.summary.replace(_ALL_ALIKE, "") + told
+        diagnosis.kind, diagnosis.certainty, diagnosis.ranks = (
+            "collective-mismatch",
+            "likely",
+            behind,
+        )
+        diagnosis.evidence = []
 
 
 def _for_line(group: Group, advice: str) -> list[str]:

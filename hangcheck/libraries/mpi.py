@@ -20,7 +20,7 @@ _NATIVE = re.compile(r"^P?MPI_(\w+)")
 class Mpi(Library):
     name = "MPI"
     modules = ("mpi4py",)
-    native = "/libmpi.so"
+    native = r"/libmpi(ch|_\w+)?\.so"  # Debian's MPICH and Cray's MPI have names of their own.
     threads = "a thread of MPI"
     traits = {
         "spins": modules,

@@ -119,6 +119,10 @@ class Diagnosis:
     suspects: list[Suspect] = field(default_factory=list)
     """At most three, the likeliest first."""
     requests: list[HeldRequest] = field(default_factory=list)
+    hosts: list[str] = field(default_factory=list)
+    """For `attach` to many hosts: those on which the cause lies."""
+    silent_hosts: list[str] = field(default_factory=list)
+    """Those that gave no answer."""
     is_healthy: bool = False
     """The program is a server in which nothing is stuck."""
     fingerprint: str = ""

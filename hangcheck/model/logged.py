@@ -17,5 +17,7 @@ class Logged:
     """The built-in that its innermost frame has called, as in `_thread.lock.acquire`."""
     collective: str = ""
     """The collective that its runtime's watchdog found it in."""
+    not_reached: str = ""
+    """The collective in which its peers wait, and which by its own count it has not called."""
     watchdog: str = ""
     """Who gave up waiting for it."""

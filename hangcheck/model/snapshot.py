@@ -311,6 +311,8 @@ class Descriptor:
     outside: bool = False
     timed: bool | None = False
     """A socket timeout is set or a timer armed; null when that could not be read."""
+    only_in_flight: bool = False
+    """`timed` is set only because data is on its way, for which the kernel has timers."""
     capacity: int = 0
     pid: int = 0
     lock_holders: list[tuple[int, int]] = field(default_factory=list)

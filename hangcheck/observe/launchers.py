@@ -19,9 +19,12 @@ class Launcher(NamedTuple):
     """Variables that are the same in every rank of one job, and tell it from other jobs."""
     sign: str = ""
     """One that only this launcher sets, where others set its rank too."""
+    lists_hosts: bool = False
+    """The world is given as a list of hosts, and not as their number."""
 
     def place(self, environment: Environment) -> tuple[int, int] | None:
         rank, world = environment.get(self.rank, ""), environment.get(self.world, "")
+        world = str(len(world.split(","))) if world and self.lists_hosts else world
         if not (rank.isdecimal() and world.isdecimal() and int(rank) < int(world)):
             return None
         return (int(rank), int(world)) if not self.sign or self.sign in environment else None
@@ -46,6 +49,7 @@ _SRUN = Launcher("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", ("SLURM_STEP_ID",))
 _BY_HAND = (
     Launcher("RANK", "WORLD_SIZE", ("MASTER_PORT",)),
     Launcher("JAX_PROCESS_ID", "JAX_NUM_PROCESSES"),
+    Launcher("TPU_WORKER_ID", "TPU_WORKER_HOSTNAMES", lists_hosts=True),  # Kubernetes sets these.
 )
 _LAUNCHERS = (_TORCHRUN, _OPEN_MPI, _PMI, _SRUN, *_BY_HAND)
 """In the order in which they nest, the innermost first, for when ancestry does not tell."""
@@ -71,16 +75,29 @@ def _ancestors(pid: int) -> Iterator[Environment]:
             process = process.parent()
 
 
-def _is_shell(environment: Environment) -> bool:
-    """Slurm has started it for a person, and not as one of a step's tasks."""
+def _has_terminal(pid: int) -> bool:
+    import psutil
+
+    with contextlib.suppress(psutil.Error, OSError):
+        return psutil.Process(pid).terminal() is not None
+    return False
+
+
+def _is_shell(environment: Environment, pid: int) -> bool:
+    """Slurm has started it for a person, and not as one of a step's tasks.
+
+    The tasks of an srun from such a shell inherit SLURM_PTY_PORT, but not its terminal.
+    """
     step = environment.get("SLURM_STEP_ID", "")
-    return "SLURM_PTY_PORT" in environment or (step.isdecimal() and int(step) >= _SPECIAL_STEPS)
+    if step.isdecimal() and int(step) >= _SPECIAL_STEPS:
+        return True
+    return "SLURM_PTY_PORT" in environment and _has_terminal(pid)
 
 
 def _innermost(environment: Environment, pid: int) -> Launcher | None:
     """The one whose variables were set last, on the way down from the process's ancestors."""
     found = [each for each in _LAUNCHERS if each.place(environment)]
-    found = [each for each in found if each is not _SRUN or not _is_shell(environment)]
+    found = [each for each in found if each is not _SRUN or not _is_shell(environment, pid)]
     # Profiles and images export RANK=0 WORLD_SIZE=1, so that a script runs alone too.
     alone = [each for each in found if each in _BY_HAND and each.place(environment) == (0, 1)]
     found = [each for each in found if each not in alone] or found

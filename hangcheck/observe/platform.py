@@ -9,6 +9,7 @@ from hangcheck.observe.sandbox import has_foreign_proc
 from hangcheck.observe.tree import Tree
 
 if TYPE_CHECKING:
+    from hangcheck.model.hosts import Connection
     from hangcheck.model.snapshot import Snapshot
     from hangcheck.observe.files import Files
     from hangcheck.observe.inspection import Inspector
@@ -47,6 +48,15 @@ def new_inspector(tree: Tree) -> "Inspector":
     from hangcheck.observe.portable import PortableInspector
 
     return PortableInspector()
+
+
+def tcp_connections(pids: list[int]) -> "list[Connection]":
+    if not is_linux():
+        return []
+    from hangcheck.model.snapshot import Process
+    from hangcheck.observe.linux.descriptors import Descriptors
+
+    return Descriptors(list(map(Process, pids)), set(), thorough=False).tcp_connections()
 
 
 def read_core(stream: BinaryIO, name: str, files: "Files") -> "Snapshot":

@@ -10,6 +10,7 @@ import psutil
 
 from hangcheck import __version__, agent, console
 from hangcheck.diagnose import Verdict
+from hangcheck.diagnose.job import blame_by_counts, has_no_culprit
 from hangcheck.errors import HangcheckError
 from hangcheck.model.report import FORMAT, Report
 from hangcheck.monitor import deadline
@@ -145,7 +146,13 @@ class Target:
             snapshot.notes.append(_NEEDS_RUN)
 
     def report(self, native: bool) -> Report:
-        return self.report_of(self.verdict(native))
+        report = self.report_of(self.verdict(native))
+        if report.diagnosis and report.snapshot and has_no_culprit(report.diagnosis):
+            from hangcheck.observe.ras import ranks_behind
+
+            pids = [process.pid for process in report.snapshot.processes]
+            blame_by_counts(report.diagnosis, ranks_behind(pids))
+        return report
 
     def report_of(self, verdict: Verdict) -> Report:
         seconds = round(time.time() - self.started, 3)

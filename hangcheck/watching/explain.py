@@ -2,7 +2,7 @@
 
 import io
 import os
-from typing import Any, TextIO
+from typing import Any
 
 from hangcheck import __version__, files
 from hangcheck.diagnose import diagnose
@@ -18,17 +18,19 @@ _SETTLE = (
     "To settle it, run `hangcheck attach PID` while it hangs, or start it with "
     "`hangcheck run COMMAND`."
 )
-_ELF = b"\x7fELF"
+_ELF, _PICKLE = b"\x7fELF", (b"\x80\x02", b"\x80\x04", b"\x80\x05")
 
 
-def _of_text(stream: TextIO, source: str | None, own: tuple[str, ...]) -> Snapshot:
-    from hangcheck.observe.dumps.reader import read_dump
-
-    snapshot = read_dump(stream, source)
+def _with_own(snapshot: Snapshot, own: tuple[str, ...]) -> Snapshot:
     for party in (party for process in snapshot.processes for party in process.threads_and_tasks):
         for frame in (frame for frame in party.frames if is_named(frame.module, own)):
             frame.module, frame.user = "", True
     return snapshot
+
+
+def _check(source: str | None) -> None:
+    if source is not None and not os.path.isdir(source):
+        raise HangcheckError(f"--source {source} is not a folder")
 
 
 def explain(
@@ -37,14 +39,21 @@ def explain(
     source: str | None = None,
     own: tuple[str, ...] = (),
 ) -> Report:
-    if source is not None and not os.path.isdir(source):
-        raise HangcheckError(f"--source {source} is not a folder")
+    _check(source)
+    if stream.peek(2).startswith(_PICKLE):
+        raise HangcheckError(f"{name} is a pickle. For Flight Recorder's dumps, give their folder")
     if not stream.peek(len(_ELF)).startswith(_ELF):
-        snapshot = _of_text(files.open_text(stream), source, own)
+        from hangcheck.observe.dumps.reader import read_dump
+
+        snapshot = _with_own(read_dump(files.open_text(stream), source), own)
     elif stream.seekable() and isinstance(stream.raw, io.FileIO):
         snapshot = read_core(stream, name, Files(files.working_folder(), own))
     else:
         raise HangcheckError("a core can be read only from a file: save it, and give its path")
+    return _report(snapshot, source)
+
+
+def _report(snapshot: Snapshot, source: str | None) -> Report:
     frames = [f for p in snapshot.processes for t in p.threads for f in t.frames[:1] if f.user]
     diagnosis = diagnose(snapshot)
     unread = source is None and not all(frame.source for frame in frames)
@@ -55,8 +64,14 @@ def explain(
 
 
 def explain_file(path: str, source: str | None = None, own: tuple[str, ...] = ()) -> Report:
-    """`-` is stdin."""
+    """`-` is stdin, and a folder has Flight Recorder's dumps."""
     try:
+        if path != "-" and os.path.isdir(path):
+            from hangcheck.observe.dumps import flight_recorder, reader
+
+            _check(source)
+            snapshot = reader.snapshot_of(flight_recorder.read_folder(path), source)
+            return _report(_with_own(snapshot, own), source)
         with open(0 if path == "-" else path, "rb") as stream:
             return explain(stream, path, source, own)
     except OSError as error:

@@ -5,6 +5,8 @@ import os
 import signal
 from collections.abc import Callable, Collection
 
+from hangcheck.files import open_descriptors
+
 
 def _take_name(name: str) -> None:
     """`pkill hangcheck` must miss a helper, or the witness would take it for a group's signal."""
@@ -24,7 +26,7 @@ def fork_helper(name: str, descriptors: Collection[int], work: Callable[[], None
     if (pid := os.fork()) == 0:
         try:
             signal.set_wakeup_fd(-1)
-            for fd in set(map(int, os.listdir("/dev/fd"))).difference(descriptors):
+            for fd in set(open_descriptors()).difference(descriptors):
                 with contextlib.suppress(OSError):
                     os.close(fd)
             os.chdir("/")

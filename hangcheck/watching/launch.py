@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from hangcheck.errors import CANNOT_RUN, NOT_FOUND, HangcheckError
-from hangcheck.files import working_folder
+from hangcheck.files import open_descriptors, working_folder
 
 Timers = dict[int, tuple[float, float]]
 """By interval timer: the seconds left, and its interval."""
@@ -69,10 +69,10 @@ def reserve_standard_streams() -> None:
 
 def inherited_descriptors() -> list[int]:
     found = []
-    for name in os.listdir("/dev/fd"):
+    for fd in open_descriptors():
         with contextlib.suppress(OSError):
-            if os.get_inheritable(int(name)):
-                found.append(int(name))
+            if os.get_inheritable(fd):
+                found.append(fd)
     return found
 
 

@@ -1,5 +1,8 @@
 """Which launcher's rank counts, among the variables that several have left."""
 
+import os
+import pty
+
 import pytest
 from support import PYTHON
 
@@ -19,7 +22,7 @@ ALONE = {"RANK": "0", "WORLD_SIZE": "1"}
         (BATCH, None),
         (STEP, (3, 4)),
         (STEP | {"SLURM_STEP_ID": "4294967290"}, None),
-        (STEP | {"SLURM_PTY_PORT": "1"}, None),
+        ({"TPU_WORKER_ID": "1", "TPU_WORKER_HOSTNAMES": "a,b,c"}, (1, 3)),
         (ALONE, (0, 1)),
         (ALONE | MPI, (1, 2)),
         (STEP | MPI, (1, 2)),
@@ -30,6 +33,15 @@ ALONE = {"RANK": "0", "WORLD_SIZE": "1"}
 def test_rank(environment, place):
     found = identify(environment, 1)
     assert (found and found[1:]) == place
+
+
+@pytest.mark.parametrize("has_terminal", [True, False])
+def test_only_the_shell_of_an_interactive_allocation_is_no_rank(lab, has_terminal):
+    master, slave = pty.openpty()
+    take = "open(os.ttyname(0), 'rb+', 0); " * has_terminal
+    child = lab.stuck(f"import os, time; {take}open('ready', 'w'); time.sleep(99)", stdin=slave)
+    assert (identify(STEP | {"SLURM_PTY_PORT": "1"}, child.pid) is None) == has_terminal
+    os.close(master), os.close(slave)
 
 
 @pytest.mark.parametrize(

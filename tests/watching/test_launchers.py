@@ -237,3 +237,12 @@ def test_srun(lab, hosts):
     )
     assert done.err.count("hangcheck: stalled") == 1, done.err
     assert (done.diagnosis["kind"], done.diagnosis["ranks"]) == ("collective-mismatch", [1])
+    # The same job with no watchdog, found by its number once it hangs.
+    note = "open(f'job{dist.get_rank()}', 'w').write(os.environ['SLURM_JOB_ID'])\nif dist"
+    lab.write(program.replace("import time", "import os, time").replace("if dist", note))
+    lab.start(*inside, "srun", "-n2", PYTHON, "program.py")
+    until(lambda: len([path for path in lab.path.glob("job?") if path.read_text()]) == 2, 90)
+    job = ["--slurm", (lab.path / "job0").read_text(), "--match", "program.py"]
+    found = lab.call(*inside, *HANGCHECK, "attach", *job, "--json=result.json", "--no-redact")
+    assert (found.diagnosis["ranks"], found.line) == ([1], 7), found.out + found.err
+    assert found.diagnosis["hosts"] == [os.uname().nodename.partition(".")[0]]

@@ -26,6 +26,9 @@ def pasted_wait(scene: Scene, actor: Actor, known: Wait | None) -> Wait | None:
 
 def _by_watchdog(actor: Actor, known: Wait | None) -> Wait | None:
     name, watchdog = logged(actor).collective, logged(actor).watchdog
+    missed = logged(actor).not_reached
+    if missed and (not actor.frames or (known and known.kind == "collective")):
+        return Wait("unknown", f"has not called {missed}")
     if name and not (known and known.kind in ("collective", "lock")):
         return symbols.collective_in(actor, [watchdog], name) or collective_wait(name, watchdog)
     if watchdog and not actor.frames and not actor.native_frames:

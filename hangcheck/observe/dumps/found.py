@@ -51,6 +51,8 @@ class Found:
         self.loose: list[Dump] = []
         self.warned: dict[tuple[str, int | None], Logged] = {}
         """What a watchdog has said, by printer and rank."""
+        self._counts: dict[str, dict[tuple[str, int], int]] = {}
+        """By process group, printer and rank: the number of the last collective that was called."""
         self.sources: dict[str, dict[int, str]] = {}
         self.deaths: dict[tuple[str, str], Death] = {}
         self.crash = ""
@@ -108,6 +110,30 @@ class Found:
     def warn(self, source: str, rank: int | None, warning: Logged) -> None:
         if len(self.warned) < MOST_THREADS:
             self.warned.setdefault((source, rank), warning)
+
+    def count(self, group: str, source: str, rank: int, enqueued: int) -> None:
+        if len(self._counts) < MOST_DEATHS and len(self._counts.get(group, ())) < MOST_THREADS:
+            self._counts.setdefault(group, {})[source, rank] = enqueued
+
+    def compare_counts(self) -> None:
+        """Mark the ranks that have not come to the first collective that others are waiting in.
+
+        A rank that is behind in one group but waits in another is not where the fault began.
+        """
+        waiting: dict[tuple[str, int | None], Logged] = {}
+        behind: dict[tuple[str, int | None], Logged] = {}
+        for ranks in self._counts.values():
+            fewest = min(ranks.values())
+            ahead = [key for key, enqueued in ranks.items() if enqueued > fewest]
+            named = (self.warned[key].collective for key in ahead if key in self.warned)
+            name = next(named, "") or f"collective number {max(fewest, 0) + 1}"
+            for key in ranks if ahead else ():
+                if ranks[key] > fewest:
+                    own = self.warned.get(key, Logged()).collective
+                    waiting.setdefault(key, Logged(collective=own or name, watchdog="NCCL"))
+                else:
+                    behind.setdefault(key, Logged(watchdog="NCCL", not_reached=name))
+        self.warned |= behind | waiting
 
     def quote(self, file: str, number: int, text: str) -> None:
         """A line of source that the dump shows around a frame's own."""

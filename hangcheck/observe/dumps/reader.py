@@ -124,6 +124,7 @@ def _process(dump: Dump, number: int) -> Process:
 
 def _with_warnings(found: Found) -> list[Dump]:
     """The dumps, and for each watchdog that speaks of none of them, one with no frames."""
+    found.compare_counts()
     dumps = list(found.dumps.values()) or found.loose
     known = {(dump.source, dump.rank): dump for dump in reversed(dumps)}
     has_stacks, is_ranked = bool(dumps), any(dump.rank is not None for dump in dumps)
@@ -131,8 +132,9 @@ def _with_warnings(found: Found) -> list[Dump]:
         dump = known.get((source, rank)) or (dumps[0] if has_stacks and not is_ranked else None)
         if dump and (main := _main_thread(dump)):
             told = logged(main)
+            told.not_reached = warning.not_reached
             told.collective, told.watchdog = told.collective or warning.collective, warning.watchdog
-        elif warning.collective or not has_stacks:
+        elif warning.collective or warning.not_reached or not has_stacks:
             dumps.append(Dump("warning", source, rank, threads=[Thread(0, logged=warning)]))
     if found.deaths and not dumps:
         source, _ = next(iter(found.deaths))
@@ -190,7 +192,10 @@ def secrets_in(snapshot: Snapshot, folder: str) -> set[str]:
 
 def read_dump(stream: TextIO, source_folder: str | None = None) -> Snapshot:
     """No file that the dump names is read, unless it lies in `source_folder`."""
-    found = _parse(stream)
+    return snapshot_of(_parse(stream), source_folder)
+
+
+def snapshot_of(found: Found, source_folder: str | None) -> Snapshot:
     dumps = _with_warnings(found)
     if not dumps:
         raise HangcheckError(f"there is no stack dump in this text. hangcheck reads {FORMATS}")

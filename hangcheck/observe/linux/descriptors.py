@@ -8,6 +8,7 @@ import re
 import stat
 from collections.abc import Iterator
 
+from hangcheck.model.hosts import Connection
 from hangcheck.model.snapshot import Descriptor, Process
 from hangcheck.observe.linux import locks, proc, sockets
 from hangcheck.observe.linux.maps import Maps
@@ -105,6 +106,15 @@ class Descriptors:
             mapped = {file for pid in self._outsiders for *_, file in Maps(pid).shared()}
             for call in shared:
                 call.outside = call.shared.rpartition("+")[0] in mapped
+
+    def tcp_connections(self) -> list[Connection]:
+        found, networks = [], {}
+        for target in (name for name in self._holders if name.startswith("socket:")):
+            for pid, fd in self._holders[target][:_FEW]:
+                table = networks[id(self._sockets(pid))] = self._sockets(pid)
+                if addresses := table.tcp_addresses.get(int(target[8:-1])):
+                    found.append(Connection(*addresses, pid, fd))
+        return found + [Connection(*each) for n in networks.values() for each in n.unaccepted]
 
     def _received(self, pid: int, fd: int, end: Descriptor) -> int:
         """Borrowing one socket is cheaper than listing all, but Docker's seccomp forbids it."""
@@ -212,9 +222,11 @@ class Descriptors:
         pids = self._pids(other)
         outside = not pids or self._is_outside(target) or self._is_outside(other)
         # Data in flight has the kernel's own timers behind it.
-        timed = not settled or (sockets.has_timeout(pid, fd) if direct else False)
+        has_limit = sockets.has_timeout(pid, fd) if direct else False
+        timed = not settled or has_limit
         key = f"socket:[{min(inode, peer or inode)}]"
         found = Descriptor(kind, key, address, pids, pids, outside, timed, ends=[other])
+        found.only_in_flight = not (settled or has_limit)
         found.accepted, found.peers = accepted, self._holders.get(other, [])[:_FEW]
         for listener in () if peer else self._sockets(pid).listeners(inode):
             found.servers += self._pids(f"socket:[{listener}]")
@@ -227,11 +239,12 @@ class Descriptors:
             readers = self._ends(target, stat.S_IRUSR)
             return Descriptor("fifo", target, target, readers, writers, outside=True)
         found = Descriptor("file", target, target, outside=self._is_outside(target))
-        blockers = locks.blocking(pid, _info(pid, fd, "ino"))
+        inode = _info(pid, fd, "ino")  # Before Linux 5.14 there is none, so the name must do.
+        blockers = locks.blocking(pid, inode)
         taken = [
             (holder, lock)
             for name, holders in self._holders.items()
-            if blockers and name.startswith("/")  # A file may have several names.
+            if blockers and (name.startswith("/") if inode else name == target)
             for holder in holders
             for lock in blockers & locks.through(*holder)
         ]

@@ -32,6 +32,7 @@ from hangcheck.observe.linux.census import Census
 from hangcheck.observe.linux.clients import recent_clients
 from hangcheck.observe.linux.descriptors import Descriptors, data_passed, open_devices, open_on
 from hangcheck.observe.linux.maps import Maps, shared_key
+from hangcheck.observe.linux.rings import has_async_io
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
 from hangcheck.scene.beats import Bar, LoopState
@@ -204,7 +205,8 @@ class LinuxInspector(Inspector):
         view.readable = all(t.syscall or t.state != "blocked" for t in process.threads)
         if not view.readable:
             view.note = "the kernel does not show what its threads wait in"
-        process.libraries, process.async_io = self._known.mapped(maps.files()), maps.has_io_ring()
+        process.libraries = self._known.mapped(maps.files())
+        process.async_io = has_async_io(process.pid, maps)
         if self._known.drivers(process):  # Progress depends on this, so even a quick look needs it.
             process.devices = open_devices(process.pid)
         view.environment = kernel.environment(process.pid)
@@ -250,6 +252,9 @@ class LinuxInspector(Inspector):
                     view.spawned = reader.spawned()
                     if not process.forked or process.pid == self._tree.root:
                         view.import_path = reader.describe(view.system)
+            elif maps.has_deleted_python():
+                view.is_python = process.opaque = True
+                view.note = "its libpython has been replaced on disk, so only root can read it"
 
     def _can_read(self, pid: int, memory: Memory, runtime: Runtime) -> bool:
         """Once it has passed, the same build is trusted through its start-up and its exit too."""

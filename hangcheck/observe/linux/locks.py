@@ -7,13 +7,16 @@ Lock = tuple[bytes, ...]
 
 
 def blocking(pid: int, inode: str) -> set[Lock]:
-    """The locks behind which this process waits for that file. Each heads its waiters' lines."""
+    """The locks behind which this process waits for that file. Each heads its waiters' lines.
+
+    With no `inode`, those of any file count.
+    """
     held: dict[bytes, Lock] = {}
     found = set()
     for number, *words in map(bytes.split, proc.read("/proc/locks").splitlines()):
         if words[0] != b"->":
             held[number] = tuple(words)
-        elif words[5].endswith(f":{inode}".encode()) and int(words[4]) in (pid, -1):
+        elif (not inode or words[5].endswith(f":{inode}".encode())) and int(words[4]) in (pid, -1):
             found.add(held.get(number, ()))  # The lock of an open file description has no pid.
     return found
 

@@ -11,6 +11,7 @@ _FIRST = re.compile(rb"^(\w+)-\w+ ...p 0+ \S+ \d+ +(/.*)$", re.MULTILINE)
 _SHARED = re.compile(rb"^(\w+)-(\w+) ...s (\w+) (\S+ \d+)", re.MULTILINE)
 _CODE = re.compile(rb"^(\w+)-(\w+) ..x. \w+ \S+ \d+ +(/.*)$", re.MULTILINE)
 _HEAP = re.compile(rb"^(\w+)-(\w+) rw-p 0+ \S+ 0 +(?:\[heap\]|\[anon:.*)?$", re.MULTILINE)
+_DELETED = " (deleted)"
 _STANDARD = re.compile(rb"/lib-dynload/|/libpython")
 
 
@@ -35,7 +36,17 @@ class Maps:
     def paths(self, names: Iterable[str]) -> dict[str, str]:
         root = f"/proc/{self._pid}/root"
         jail = proc.link(root).rstrip("/")
-        return {name: root + name.removeprefix(jail) for name in names}
+        return {name: self._if_deleted(name) or root + name.removeprefix(jail) for name in names}
+
+    def _if_deleted(self, name: str) -> str:
+        """An upgrade has replaced the file. Only root may open the old one, through its mapping."""
+        if not name.endswith(_DELETED):
+            return ""
+        found = re.search(rb"^0*(%x-)0*(\w+)" % self.files()[name], self._text, re.MULTILINE)
+        return f"/proc/{self._pid}/map_files/{(found[1] + found[2]).decode()}" if found else ""
+
+    def has_deleted_python(self) -> bool:
+        return any("/libpython" in name and name.endswith(_DELETED) for name in self.files())
 
     def foreign_code(self) -> Callable[[int], bool]:
         """A test for addresses in native code that is not the interpreter's own."""
@@ -52,8 +63,12 @@ class Maps:
         """The private memory that is no file's."""
         return [range(int(start, 16), int(end, 16)) for start, end in _HEAP.findall(self._text)]
 
-    def has_io_ring(self) -> bool:
-        return b" anon_inode:[io_uring]" in self._text or b" /[aio]" in self._text
+    def has_aio_ring(self) -> bool:
+        return b" /[aio]" in self._text
+
+    def io_urings(self) -> int:
+        """The number of mappings that belong to one."""
+        return self._text.count(b" anon_inode:[io_uring]")
 
     def shared(self) -> list[tuple[int, int, int, str]]:
         """Start, end, file offset and file of each shared mapping."""

@@ -7,6 +7,7 @@ from hangcheck.model.snapshot import NativeLock
 from hangcheck.observe.cpython.memory import Memory, Unreadable
 
 _LARGEST_PID, _OWNER = 1 << 22, (1 << 30) - 1
+_MOST_USERS = 10_000
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT = 1, 2, 3
 _AWAITED_GUARD = 0x10100  # libstdc++'s guard.cc: the pending and the waiting bit
 
@@ -15,7 +16,8 @@ def lock_at(memory: Memory, futex: int) -> tuple[NativeLock, int]:
     """The sort of lock, and its owner where it notes one. See struct_mutex.h, struct_rwlock.h."""
     with contextlib.suppress(Unreadable):
         value, _, owner, users = struct.unpack("iIiI", memory.read(futex, 16))
-        if value == 2 and users == 1 and 0 < owner < _LARGEST_PID:
+        # A thread that waits on one of the mutex's conditions counts among its users too.
+        if value == 2 and 0 < users < _MOST_USERS and 0 < owner < _LARGEST_PID:
             return "mutex", owner
         if value < 0 and 0 < owner == value & _OWNER:  # A robust one, whose futex names its owner.
             return "mutex", owner

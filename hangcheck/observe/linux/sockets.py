@@ -150,13 +150,26 @@ class Sockets:
         return found
 
     @functools.cached_property
+    def _tcp(self) -> list[_Row]:
+        return _tcp_rows(self._pid)
+
+    @functools.cached_property
+    def tcp_addresses(self) -> dict[int, tuple[str, str]]:
+        """By inode, a socket's own address and its peer's, which is empty for a listener."""
+        return {r.inode: (r.local, "" if r.state == _LISTENING else r.remote) for r in self._tcp}
+
+    @property
+    def unaccepted(self) -> list[tuple[str, str]]:
+        return [(r.local, r.remote) for r in self._tcp if r.state == _ESTABLISHED and not r.inode]
+
+    @functools.cached_property
     def _internet(self) -> dict[int, Socket]:
         found, ends = {}, {}
         for row in _rows_in_proc(self._pid, "udp"):
             is_open = row.remote.endswith(":0")  # Anyone can send to it.
             kind: DescriptorKind = "listener" if is_open else "network"
             found[row.inode] = Socket(kind, 0, row.local if is_open else row.remote)
-        for row in _tcp_rows(self._pid):
+        for row in self._tcp:
             if row.state == _LISTENING or row.remote.endswith(":0"):
                 found[row.inode] = Socket("listener", 0, row.local)
             else:
