@@ -56,7 +56,7 @@ def soak(seconds):
             assert server.name == "celery" or server.is_healthy()
             show(f"{server.name}: incidents", len(server.events("opened")), "", "0")
             show(f"{server.name}: memory at the end, against half-way", last / middle, "×", "1")
-            show(f"{server.name}: memory", last / 2**20, "MB")
+            show(f"{server.name}: memory", last / 2**20, "MB", "")
 
 
 def cost():

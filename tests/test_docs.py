@@ -29,9 +29,10 @@ def test_the_api_and_the_settings(lab):
 
 @pytest.mark.slow
 def test_pytest(lab):
-    (_, command), (_, settings), (_, marked) = examples("ci.md", "## pytest")
+    brought, command, settings, marked, _ = (code for _, code in examples("ci.md", "## pytest"))
     lab.write(f"{marked}{RING}def test_ring(): ring()", "test_it.py")
     by_option = lab.call("sh", "-c", command)
+    by_run = lab.call("sh", "-c", brought.splitlines()[0])
     lab.write(settings, "pyproject.toml")
-    for done in (by_option, lab.call("pytest")):
+    for done in (by_run, by_option, lab.call("pytest")):
         assert "1 failed, 2 passed" in done.out and "lock-cycle · proven" in done.out

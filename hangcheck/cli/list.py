@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import os
-import time
 from typing import Annotated
 
 import typer
@@ -43,7 +42,9 @@ def list_reports(
 
 
 def _when(count: int, first: float, last: float) -> str:
-    since, until = (time.strftime("%Y-%m-%d %H:%M", time.localtime(t)) for t in (first, last))
+    from hangcheck.render.timeline import clock
+
+    since, until = (clock(t, with_date=True)[:16] for t in (first, last))
     return f"once, at {until}" if count == 1 else f"{count} times from {since} to {until}"
 
 

@@ -14,7 +14,11 @@ from hangcheck.observe.files import Files
 from hangcheck.races import log
 from hangcheck.races.aim import Aim
 
-_CONFIRMATIONS, _MORE_RUNS, _MORE_HANGS = 2, 10, 2
+_CONFIRMATIONS, _MORE_SEEDS, _MORE_HANGS = 2, 10, 2
+
+
+def _longer(pauses: list[tuple[int, int, int]], steps: int) -> list[tuple[int, int, int]]:
+    return [(place, visit, min(n + steps, len(seeds.LENGTHS) - 1)) for place, visit, n in pauses]
 
 
 class Shaker:
@@ -48,12 +52,21 @@ class Shaker:
         trial = self._try(seeds.spell(pauses))
         return trial.report if trial.identity == Trial(report).identity else None
 
+    def _further_seeds(self) -> Iterator[str]:
+        """On a busy machine a short pause is easily missed, and so is any seed's single run."""
+        if self._seeds is None:
+            self._learn(None)
+        found = list(itertools.islice(self._seeds or (), _MORE_SEEDS))
+        for seed in found * 2:
+            pauses = seeds.pauses_of(seed)
+            yield seeds.spell(_longer(pauses, 2)) if pauses else seed
+
     def shrink(self, report: Report, doing: Callable[[str], None]) -> Report | None:
         """The same hang, with a short seed that brings it back each time, if one can be found.
 
         A run may hang by luck, whatever its seed. Then other seeds are tried.
         """
-        more = (self.run(None) for _ in range(_MORE_RUNS))
+        more = map(self._try, self._further_seeds())
         same = (trial.report for trial in more if trial.identity == Trial(report).identity)
         hangs = itertools.chain([report], itertools.islice(same, _MORE_HANGS))
         return next(filter(None, (self._shrunk(each, doing) for each in hangs)), None)
@@ -72,8 +85,7 @@ class Shaker:
             if fewer and (found := self._same(report, fewer)):
                 report, pauses = found, fewer
         for more in range(3 if pauses else 1):
-            longer = [(p, visit, min(n + more, len(seeds.LENGTHS) - 1)) for p, visit, n in pauses]
-            again = [self._same(report, longer) for _ in range(_CONFIRMATIONS)]
+            again = [self._same(report, _longer(pauses, more)) for _ in range(_CONFIRMATIONS)]
             if all(again):
                 return again[0]
         return None

@@ -25,7 +25,11 @@ class Moment(NamedTuple):
 
 
 def clock(when: float, with_date: bool = False) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S %Z" if with_date else "%H:%M:%S", time.localtime(when))
+    form = "%Y-%m-%d %H:%M:%S %Z" if with_date else "%H:%M:%S"
+    try:
+        return time.strftime(form, time.localtime(when))
+    except (OverflowError, OSError, ValueError):  # A damaged report may have any number here.
+        return "?"
 
 
 def moments(report: Report) -> list[Moment]:
