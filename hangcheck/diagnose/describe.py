@@ -37,7 +37,12 @@ def describe(program: Program, cause: Cause, ends_program: bool) -> Diagnosis:
         finding.summary,
         with_context(stuck.snapshot, _blame(cause)),
         _fixes(cause, clues),
-        [*reversed(restated), *finding.evidence, *notes, *stuck.scene.libraries.failures.values()],
+        [
+            *reversed(restated),
+            *dict.fromkeys(finding.evidence),
+            *notes,
+            *stuck.scene.libraries.failures.values(),
+        ],
         chain,
         [] if ends_program or finding.kind == "slow" or is_healthy else _doubts(program, finding),
         finding.is_idle and not proven,

@@ -19,7 +19,7 @@ from hangcheck.observe.inspection import Counters, View
 from hangcheck.scene.actors import BUSY
 
 _FEWEST_SAMPLES = 8
-_NEW_REQUEST = 0.1
+_NEW_REQUEST, _FADE = 0.1, 0.8
 _MOST_PLACES, _MOST_CLOSE = 16, 12
 _MOST_FAILED = 100_000
 """A larger count was read from a number that had just been freed."""
@@ -351,7 +351,9 @@ class Tracker:
         if activity.moved:
             # Only a loop has a pace. The steps of a start-up say nothing of the wait after them.
             place = reading.position if reading else None
-            record.pace = round(now - record.since, 3) if place in record.places else 0.0
+            # A step that is seen late makes the next seem short, so a longer pace fades slowly.
+            pace = max(now - record.since, _FADE * record.pace)
+            record.pace = round(pace, 3) if place in record.places else 0.0
             record.places = (place, *record.places)[:_MOST_PLACES]
             record.since, record.turns = now, turns
         activity.pace = record.pace

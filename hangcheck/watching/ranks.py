@@ -148,7 +148,16 @@ class RankWatch:
         is_urgent = why in ("hung", "timeout") or self._monitor.signs
         if time.monotonic() < self._next_call and not is_urgent:
             return None
+        if why == "hung":
+            self._await_late_starters()
         return self._call_round(why, event.incident)
+
+    def _await_late_starters(self) -> None:
+        """A proof can come before the peers have begun. They would take the job for an old one."""
+        due = time.monotonic() + _ABSENT_SECONDS
+        while len(job_folder.started(self._folder)) < self._me.world and time.monotonic() < due:
+            if not self._linger(False):
+                break
 
     def answer_peers(self) -> Outcome | None:
         """Take part in a round that a peer has called. Return as `consult_peers` does."""
