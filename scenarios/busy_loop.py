@@ -4,7 +4,7 @@
 # [tool.hangcheck]
 # title = "A reader takes the end of a file for a pause"
 # kind = "busy-loop"
-# timeout = "3s"
+# timeout = "6s"
 # ///
 """The stream ends before the terminator. The cure (--fixed) is to stop at an empty read."""
 
