@@ -24,8 +24,11 @@ def test_hung_tests_fail_with_their_own_diagnosis_and_the_rest_run(lab, flags):
     code = "def test_ring(): ring()\ndef test_queue():\n import queue\n queue.Queue().get()"
     done, results = run(lab, RING + AROUND.format(code), "--hangcheck", *flags)
     assert done.status == 1
-    assert "lock-cycle · proven" in results["test_ring"] and "test_it.py:7" in results["test_ring"]
-    assert "orphaned-wait · proven" in results["test_queue"]
+    assert (
+        "stuck for good · lock-cycle" in results["test_ring"]
+        and "test_it.py:7" in results["test_ring"]
+    )
+    assert "stuck for good · orphaned-wait" in results["test_queue"]
     assert results["test_before"] == results["test_after"] == ""
 
 
@@ -51,14 +54,14 @@ def test_child():
 @pytest.mark.parametrize("flag", ["--hangcheck-stall=1", "--hangcheck-timeout=1"])
 def test_limits(lab, flag):
     _, results = run(lab, RING + MENDER + AROUND.format("def test_ring(): ring()"), flag)
-    assert "lock-cycle · likely" in results["test_ring"] and results["test_after"] == ""
+    assert "likely stuck · lock-cycle" in results["test_ring"] and results["test_after"] == ""
 
 
 @pytest.mark.slow
 def test_a_heartbeat_does_not_keep_a_stuck_test_from_failing(lab):
     code = "import queue\ndef test_queue():\n jobs = queue.Queue(1)\n jobs.put(1); jobs.put(2)"
     _, results = run(lab, RING + HEARTBEAT + AROUND.format(code), "--hangcheck")
-    assert "orphaned-wait · proven" in results["test_queue"] and results["test_after"] == ""
+    assert "stuck for good · orphaned-wait" in results["test_queue"] and results["test_after"] == ""
 
 
 @pytest.mark.slow
@@ -225,7 +228,7 @@ def test_a_bad_marker(lab, marker):
 def test_pytest_timeouts_timer_does_not_delay_a_proof(lab, method):
     flags = ("--hangcheck", "--timeout=100", f"--timeout-method={method}")
     _, results = run(lab, RING + AROUND.format(f"def test_it(): {STUCK}"), *flags)
-    assert "orphaned-wait · proven" in results["test_it"] and results["test_after"] == ""
+    assert "stuck for good · orphaned-wait" in results["test_it"] and results["test_after"] == ""
 
 
 @pytest.mark.slow
@@ -233,14 +236,18 @@ def test_pytest_timeouts_timer_does_not_delay_a_proof(lab, method):
 def test_faulthandlers_timer_does_not_delay_a_proof(lab, flags):
     flags = ("--hangcheck", "-o", "faulthandler_timeout=100", *flags)
     _, results = run(lab, RING + AROUND.format(f"def test_it(): {STUCK}"), *flags)
-    assert "orphaned-wait · proven" in results["test_it"] and results["test_after"] == ""
+    assert "stuck for good · orphaned-wait" in results["test_it"] and results["test_after"] == ""
 
 
 @pytest.mark.slow
 def test_a_run_that_faulthandler_ends_gets_the_diagnosis(lab):
     keys = ("-o", "faulthandler_timeout=12", "-o", "faulthandler_exit_on_timeout=true")
     done, _ = run(lab, RING + MENDER + "def test_it(): ring()", "--hangcheck", *keys)
-    assert "Timeout" in done.err and "lock-cycle · likely" in done.err and len(lab.folders()) == 1
+    assert (
+        "Timeout" in done.err
+        and "likely stuck · lock-cycle" in done.err
+        and len(lab.folders()) == 1
+    )
 
 
 @pytest.mark.slow
@@ -261,7 +268,7 @@ def test_it():
 def test_a_test_that_pytest_timeout_ends_gets_the_diagnosis(lab, method):
     flags = ("--hangcheck", "--timeout=12", f"--timeout-method={method}")
     done, _ = run(lab, RING + MENDER + "def test_it(): ring()", *flags)
-    assert "Timeout" in done.out and "lock-cycle · likely" in done.out + done.err
+    assert "Timeout" in done.out and "likely stuck · lock-cycle" in done.out + done.err
     assert len(lab.folders()) == 1
 
 
@@ -283,7 +290,10 @@ async def test_ring():
 async def test_after(): await asyncio.sleep(1)
 """
     _, results = run(lab, code, "--hangcheck")
-    assert "lock-cycle · proven" in results["test_ring"] and "test_it.py:9" in results["test_ring"]
+    assert (
+        "stuck for good · lock-cycle" in results["test_ring"]
+        and "test_it.py:9" in results["test_ring"]
+    )
     assert results["test_after"] == ""
 
 

@@ -6,10 +6,9 @@ import os
 import select
 import socket
 import subprocess
-import sys
 import time
 
-from hangcheck import console
+from hangcheck import console, import_path
 from hangcheck.errors import HangcheckError, reason
 
 _LAST_WAIT = 6.0
@@ -43,7 +42,7 @@ class Sender:
             fds = [listener.fileno()] if listener else []
             settings = json.dumps({"events": events, "hook": hook, "listener": next(iter(fds), 0)})
             subprocess.Popen(
-                [sys.executable, "-P", "-m", "hangcheck.alerts.notifier"],
+                import_path.command("hangcheck.alerts.notifier"),
                 stdin=theirs.fileno(),
                 stdout=None if (events or "").startswith(("-", "/dev/")) else subprocess.DEVNULL,
                 pass_fds=fds,

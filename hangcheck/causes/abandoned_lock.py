@@ -108,15 +108,16 @@ def _never_released(scene: Scene, actor: Actor) -> Finding:
     last_seen = {(frame.file, frame.name) for death in deaths for frame in death.frames}
     sites = [site for site in sites if (site.file, site.function) in last_seen] or sites
     site = _leaking_site(actor, sites, deaths)
-    how = f"{capital(died(deaths[-1]))}, and it was" if deaths else "It was taken and"
-    no_holder = wait.missing.text if wait.missing else "no live actor is seen to hold it"
+    how = f"{capital(died(deaths[-1]))}, and the lock was" if deaths else "It was taken and"
+    no_holder = wait.missing.text if wait.missing else "no live thread or task is seen to hold it"
     return Finding(
         "abandoned-lock",
         f"{waits(actor)}. {how} never released.",
         [actor, *wait.blocked_by],
         _fix(actor, site, deaths),
         evidence=[
-            f"It is taken by a bare acquire() at {paths.at(s.file, s.line)}." for s in sites[:3]
+            f"The lock is taken by a bare acquire() at {paths.at(s.file, s.line)}."
+            for s in sites[:3]
         ],
         blame=Place(site.file, site.line, site.function) if site else None,
         end="" if wait.blocked_by else no_holder,
@@ -160,10 +161,10 @@ def _kept_by_child(stuck: StuckSet, actor: Actor) -> Finding | None:
         return None
     return Finding(
         "abandoned-lock",
-        f"{waits(actor)}. Whoever took it has let go, but process "
+        f"{waits(actor)}. The process that took it has closed the file, but process "
         f"{wait.blocked_by[0].process.pid} inherited the descriptor and keeps it locked.",
         [actor, *wait.blocked_by],
-        f"Unlock {wait.resource.name} with flock(LOCK_UN) before closing the file, or start child "
+        f"Release {wait.resource.name} with flock(LOCK_UN) before closing the file, or start child "
         "processes outside the lock.",
     )
 
@@ -178,6 +179,6 @@ def _kept_by_idler(stuck: StuckSet, actor: Actor) -> Finding | None:
         return None
     return Finding(
         "abandoned-lock",
-        f"{waits(actor)}. {capital(holders[0].title)} has it, and now waits for work.",
+        f"{waits(actor)}. {capital(holders[0].title)} has kept it, and now waits for work.",
         [actor, *holders],
     )

@@ -9,7 +9,7 @@ The witness is an actor that was seen to go round a loop, with nothing new in it
 
 from collections.abc import Iterator
 
-from hangcheck.causes.finding import Finding, listed, waits
+from hangcheck.causes.finding import Finding, listed, titles, waits
 from hangcheck.graph.progress import computes, outlives_cancellation, spins
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.lines import source_of
@@ -75,7 +75,7 @@ def _describe(stuck: StuckSet, actors: list[Actor]) -> Finding:
     inside = f"a loop inside the call{actor.where}"
     where = f"the loop at {paths.at(frame.file, loop.line)}" if frame and loop else inside
     if others:
-        who = listed(each.title for each in actors)
+        who = titles(actors)
         summary = f"{capital(who)} keep each other busy, and get nowhere."
     else:
         how = "spins at full speed in" if actor.is_busy else "goes round"
@@ -87,7 +87,7 @@ def _describe(stuck: StuckSet, actors: list[Actor]) -> Finding:
         finding.is_idle = loop.endless and stuck.graph.has_listener and not actor.is_busy
         body = source_of(stuck.scene, frame.file, loop.line, loop.line + 3)
         if actor.is_busy and ("recv" in body or ".read" in body):
-            finding.fix = f"Leave {where} when a read returns nothing: that is the stream's end."
+            finding.fix = f"Leave {where} when a read returns nothing: the stream has ended."
     return finding
 
 
@@ -95,11 +95,11 @@ def _evidence(actor: Actor, loop: Loop | None) -> Iterator[str]:
     activity = actor.activity
     if loop and loop.test:
         values = listed(f"`{name}` is {value}" for name, value in loop.values.items())
-        yield f"Its way out depends on `{loop.test}`{f', and {values}' if values else ''}."
+        yield f"The loop's exit depends on `{loop.test}`{f', and {values}' if values else ''}."
     if activity and activity.failure:
         times = f", at least {activity.failures} times" * (activity.failures > 1)
-        yield f"It keeps meeting the same {activity.failure}{times} in {activity.circles:.0f} s."
-    yield "Nothing new was seen in its variables or its data, tallies and clock readings aside."
+        yield f"The loop meets the same {activity.failure}{times} in {activity.circles:.0f} s."
+    yield "The loop's variables and data took no new values, except counters and clock readings."
 
 
 def find_repeating(stuck: StuckSet, workers: list[Actor]) -> Finding | None:
@@ -125,7 +125,7 @@ def find_inside_library(stuck: StuckSet, workers: list[Actor]) -> Finding | None
                 f"computes. The {site.method} at {place} is suspected of never ending.",
                 [actor],
                 f"For {place}: {cure}" if (cure := library.cures.get("busy-loop")) else "",
-                evidence=["The loop's state cannot be seen, so it may also be getting on."],
+                evidence=["The loop's state cannot be seen, so it may also be making progress."],
                 blame=place,
             )
     return None

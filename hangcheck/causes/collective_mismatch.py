@@ -9,6 +9,7 @@ job are compared in `diagnose/job.py`.
 
 from hangcheck.causes.finding import Finding, is_own_wait, own_line, waits
 from hangcheck.graph.sets import StuckSet
+from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.waits import Collective
 
@@ -53,7 +54,7 @@ def _barrier(stuck: StuckSet, waiter: Actor) -> Finding:
     rest = "wait for something else" if absent else "have ended, or never come to it"
     return Finding(
         "collective-mismatch",
-        f"Only {count} parties have reached {barrier.name}. The others {rest}.",
+        f"{capital(barrier.name)} was reached by only {count} parties. The others {rest}.",
         [*arrived, *absent],
         fix if is_own_wait(waiter) else "",
         end="" if absent else "the parties that never arrive",

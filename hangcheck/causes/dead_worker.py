@@ -18,7 +18,7 @@ from hangcheck.causes.finding import (
     waits,
 )
 from hangcheck.graph.sets import StuckSet
-from hangcheck.model.names import capital
+from hangcheck.model.names import capital, with_noun
 from hangcheck.model.snapshot import Death, PastEvent, Process
 from hangcheck.scene.actors import Actor, first_user_frame, package, place_of
 from hangcheck.scene.index import Scene
@@ -122,7 +122,7 @@ def find_crash_loop(stuck: StuckSet, _: list[Actor]) -> Finding | None:
 
 def _describe(scene: Scene, actor: Actor, death: Death) -> Finding:
     frame = first_user_frame(death.frames)
-    name = death.name if death.what == "process" else f"{death.what} {death.name}"
+    name = death.name if death.what == "process" else with_noun(death.what, death.name)
     memory = "SIGKILL often comes from the out-of-memory killer: see `dmesg`."
     return Finding(
         "dead-worker",

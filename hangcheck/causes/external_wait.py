@@ -19,7 +19,7 @@ _FIXES = {
 """By the medium that is awaited. Any other call is to be given a time limit."""
 _QUEUED = [
     "The device has not finished its queued work, so the cause may be an earlier kernel or "
-    "collective. One that is merely long looks the same."
+    "collective. A slow kernel looks the same."
 ]
 
 

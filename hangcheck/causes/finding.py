@@ -1,13 +1,14 @@
 """What a pattern returns, and the wording that the patterns share."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Kind, Place
-from hangcheck.model.names import capital
+from hangcheck.model.names import capital, with_noun
 from hangcheck.model.snapshot import Death, Frame, PastEvent
 from hangcheck.scene.actors import Actor, first_user_frame, place_of
 
@@ -74,6 +75,12 @@ def listed(words: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
+def titles(actors: Iterable[Actor]) -> str:
+    """List the actors for a sentence. Tasks may share a name, so equal titles are counted."""
+    counts = Counter(actor.title for actor in actors)
+    return listed(title if count == 1 else f"{title} (×{count})" for title, count in counts.items())
+
+
 def short_cause(cause: str) -> str:
     """The text is cut between words, so that no part of a secret escapes masking."""
     return textwrap.shorten(cause, 160, placeholder=" …")
@@ -85,7 +92,7 @@ def died(death: Death) -> str:
         return f"{death.name} was {death.cause}" if death.signal else f"{death.name} {death.cause}"
     frame = first_user_frame(death.frames)
     where = f" at {paths.at(frame.file, frame.line)}" if frame else ""
-    name = death.name if death.what == "process" else f"{death.what} {death.name}"
+    name = death.name if death.what == "process" else with_noun(death.what, death.name)
     return f"{name} died{where} of {short_cause(death.cause)}"
 
 
@@ -99,8 +106,8 @@ def raised(event: PastEvent, pid: int = 0) -> str:
     file = frame and (frame.file if frame.user else "/".join(frame.file.split("/")[-2:]))
     where = f" at {paths.at(file, frame.line)}" if frame and file else ""
     if event.what == "cancellation":
-        return f"task {event.actor} was cancelled{where}"
-    name = f"thread {event.actor}" if event.actor else "a thread"
+        return f"{with_noun('task', event.actor)} was cancelled{where}"
+    name = with_noun("thread", event.actor) if event.actor else "a thread"
     name += f" of process {pid}" if pid else ""
     return f"{name} raised {short_cause(event.cause)}{where}"
 

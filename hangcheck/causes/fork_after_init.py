@@ -42,25 +42,25 @@ def _describe(actor: Actor, missing: Missing) -> Finding:
     finding = Finding("fork-after-init", "", [actor], spawn and f"{spawn}.", blame=forked_at(actor))
     if missing.runtime:
         finding.summary = (
-            f"{who} was forked after {missing.runtime} had started its threads. The copy has none "
+            f"{who} was forked after {missing.runtime} had started its threads. The child has none "
             "of them, and waits for one."
         )
         finding.fix = spawn and f"{spawn}, or fork before {missing.runtime}'s first use."
     elif wait.kind == "lock":
         finding.summary = (
             f"{who} was forked while {wait.resource.name} was held. Its holder stayed in the "
-            "parent, so the copy is locked for good."
+            "parent, so the child's copy stays locked."
         )
         if spawn and is_own_wait(actor) and (name := wait.resource.expression):
             hook = "os.register_at_fork(after_in_child=...)"
             finding.other_fixes = [f"Or give the child a new `{name}`, with {hook}."]
     else:
         finding.summary = (
-            f"{who} was forked after a background thread had started. The copy has no such "
+            f"{who} was forked after a background thread had started. The child has no such "
             f"thread, and {wait.text}."
         )
         # An object that has a thread cannot be pickled, so a spawned child cannot be handed one.
-        finding.fix = spawn and f"{spawn}. Let each child create, and not be passed, what it uses."
+        finding.fix = spawn and f"{spawn}. Let each child create its own objects, and pass it none."
     parent = str(process.ppid) if process.ppid > 0 else "the parent"
     finding.end = f"{missing.text} that stayed in {parent}"
     if fork := process.fork:

@@ -33,7 +33,10 @@ def _describe(stuck: StuckSet, keeper: Actor, starved: list[Actor]) -> Finding:
         f"{plural(len(starved), 'other thread')} cannot run.",
         [keeper, *starved],
         _fix(stuck, keeper, own_line(keeper)) if keeper.user_frame else "",
-        evidence=[*evidence, "No timeout inside this process can end the call, without the GIL."],
+        evidence=[
+            *evidence,
+            "No timeout in this process can fire, since it needs the GIL too.",
+        ],
     )
 
 

@@ -7,7 +7,7 @@
 The witness is the ring.
 """
 
-from hangcheck.causes.finding import Finding, listed
+from hangcheck.causes.finding import Finding, titles
 from hangcheck.causes.lock_order import ring_fix
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import all_edges, rings, sure_edges
@@ -29,8 +29,7 @@ def find(stuck: StuckSet, actors: list[Actor]) -> Finding | None:
     pairs = list(zip(ring, ring[1:] + ring[:1], strict=True))[:6]
     return Finding(
         "lock-cycle",
-        f"{capital(listed(actor.title for actor in ring))} wait for each other in a ring, so none "
-        "of them can go on.",
+        f"{capital(titles(ring))} wait for each other in a ring, so none of them can go on.",
         [last, *(actor for actor in ring if actor is not last)],
         ring_fix(stuck.scene, ring),
         evidence=[line for pair in pairs if (line := _holds(stuck.scene, *pair))],

@@ -24,7 +24,7 @@ def ring_fix(scene: Scene, ring: list[Actor]) -> str:
         return line and f"Release {askers[0].wait.resource.name} before the wait at {line}."
     if all(map(is_own_wait, ring)):
         lines = " or ".join(dict.fromkeys(map(own_line, ring[:3])))
-        return f"Before the wait at {lines}, signal the other party or hand over its result."
+        return f"Before the wait at {lines}, signal the other side or hand over its result."
     return ""
 
 
@@ -41,7 +41,7 @@ def _same_order(scene: Scene, ring: list[Actor]) -> str:
         key = "a key that is the same in every process" if is_shared else "id"
         return (
             f"{where} takes its locks in the order of its arguments. Take them in the same order "
-            f"whatever those are: sort them first, by {key}."
+            f"for all arguments: sort them first, by {key}."
         )
     model = f"the same order as in {taken[0].name}()"
     why = model if len(ring) == 2 else "so that all use the same order"

@@ -63,11 +63,11 @@ def _describe(stuck: StuckSet, actor: Actor) -> Finding:
     is_servers = wait.kind in ("event", "future", "get") and stuck.graph.has_listener
     return Finding(
         "orphaned-wait",
-        f"{waits(actor)}, and no one who could provide that is on the way.",
+        f"{waits(actor)}, and no thread or task is on its way to provide that.",
         [actor],
         _fix(actor, values) if is_own_wait(actor) and wait.resource.expression else "",
         evidence=evidence,
-        end="no one: every other party has ended, or waits too",
+        end="no one: all others have ended, or wait too",
         is_idle=is_servers or stuck.parks.get(actor) == "sure",
     )
 

@@ -20,7 +20,7 @@ def find(stuck: StuckSet, ends: list[Actor]) -> Finding | None:
         if wait.kind == "write" and not any(_will_read(each, actor) for each in wait.blocked_by):
             return _full(stuck, actor)
     for actor in (actor for actor in stuck.chain if actor.wait.relation == "full pipe"):
-        summary = f"{waits(actor)}, and does not read its output. A full pipe holds that up."
+        summary = f"{waits(actor)}, and does not read its output. A full pipe blocks the child."
         end = "a full pipe, which this very thread would read"
         return Finding("pipe-deadlock", summary, [actor], _communicate(actor), end=end)
     readers = [actor for actor in stuck.chain if actor.wait.kind == "read"]
@@ -41,7 +41,9 @@ def _full(stuck: StuckSet, writer: Actor) -> Finding:
     if reader:
         why = f"{capital(reader.title)} could read it, but {reader.wait.text}."
     else:
-        why = "No one reads it." if wait.descriptor else "Most likely no one reads that pipe."
+        why = (
+            "No one reads that pipe." if wait.descriptor else "Most likely no one reads that pipe."
+        )
     is_child_stream = not wait.descriptor or (
         wait.descriptor.kind == "pipe" and wait.descriptor.path
     )
@@ -116,7 +118,7 @@ def _no_end(stuck: StuckSet, reader: Actor) -> Finding | None:
     if writers and all(_was_left_behind(stuck, writer, reader) for writer in writers):
         names = listed(f"{writer.process.pid} ({writer.process.name})" for writer in writers)
         why = (
-            f"The process that it was made for has ended, but left process {names} behind with "
+            f"The pipe's original writer has ended, but left process {names} behind with "
             "the writing end."
         )
         fix = (

@@ -63,7 +63,7 @@ def _workers(waiter: Actor) -> Finding:
 
 def _slots(waiter: Actor) -> Finding:
     holders = waiter.wait.awaited
-    who = "one who waits" if len(holders) == 1 else f"{len(holders)} parties who wait"
+    who = "a caller that waits" if len(holders) == 1 else f"{len(holders)} callers that wait"
     fix = (
         f"Release a slot before asking for another at {own_line(waiter)}, "
         "or pass on the one that is held. A larger limit only raises the load at which it hangs."

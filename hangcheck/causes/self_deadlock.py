@@ -44,7 +44,7 @@ def _own_lock(scene: Scene, actor: Actor) -> Finding | None:
         return None
     how, fix = _how_it_came_back(actor), _fix(actor)
     evidence = [
-        f"It took it in {frame.name}(), around {paths.at(frame.file, hold.line or frame.line)}."
+        f"It took the lock in {frame.name}(), near {paths.at(frame.file, hold.line or frame.line)}."
         for _, frame, hold in holders
         if frame
     ]
@@ -116,6 +116,8 @@ def _own_work(actor: Actor) -> Finding:
         fix = f"Leave {wait.resource.name} unbounded, or keep the work of {line} in a local list."
     else:
         fix = f"Make the call at {line} from another thread, and do not wait for it here."
-    summary = f"{waits(actor)}. That is up to this very thread, once this call has returned."
+    summary = (
+        f"{waits(actor)}. Only this same thread can end the wait, after this call has returned."
+    )
     end = "the code further out on its stack"
     return Finding("self-deadlock", summary, [actor], fix if line else "", end=end)

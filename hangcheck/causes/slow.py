@@ -49,11 +49,11 @@ def describe(stuck: StuckSet, workers: list[Actor]) -> Finding:
     ]
     if first.user_frame and first.activity and first.activity.pinned:
         evidence.append(
-            f"It stays in one native call{first.where}, whose progress cannot be seen. If that "
-            "should have returned by now, suspect an endless loop over its input."
+            f"The thread stays in one native call{first.where}, whose progress cannot be seen. "
+            "If that should have returned by now, suspect an endless loop over its input."
         )
-    evidence = evidence or ["It has moved to other code or data."]
-    summary = f"The program is still at work: {what}."
+    evidence = evidence or ["It has reached new lines or new values since the last check."]
+    summary = f"The program is still working: {what}."
     if first.activity and (first.activity.pinned or first.activity.looping) and not first.has_moved:
         summary += " Whether it is getting anywhere cannot be judged from outside."
     return Finding("slow", summary, [first], evidence=evidence)

@@ -23,14 +23,14 @@ def describe(stuck: StuckSet) -> Finding:
     elif not stuck.must_end(actor) and (
         wait.kind == "signal" or actor in stuck.signals or actor in stuck.parks
     ):
-        finding.summary += " It looks parked until a signal comes."
+        finding.summary += " It seems to wait for a signal on purpose."
     elif unknown := unknown_at(stuck.scene, actor):
-        finding.summary += f" The trail ends in {unknown}, which hangcheck does not understand."
+        finding.summary += f" The wait is inside {unknown}, which hangcheck cannot follow."
         finding.evidence, finding.is_idle = _candidates(stuck, actor, unknown), False
         finding.end = f"something unknown in {unknown}"
     else:
         if actor.user_frame and actor.caller and actor.caller.module:
-            finding.summary += f" The trail ends in {actor.caller.module}.{actor.caller.name}."
+            finding.summary += f" The wait is inside {actor.caller.module}.{actor.caller.name}."
         finding.summary += " No known kind of hang fits."
         finding.is_idle = wait.is_idle or wait.kind == "sleep"
     return finding

@@ -2,17 +2,54 @@
 
 import importlib
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from hangcheck import __version__
 from hangcheck.errors import INTERRUPTED, MISUSE, HangcheckError
 
-COMMANDS = (
-    "run", "attach", "explain", "report", "list", "scenario", "smoke", "repeat", "matrix", "bisect",
-    "reduce", "cure", "merge", "doctor", "cache",
-)  # fmt: skip
+_COMMANDS_BY_TASK = {
+    "Diagnose a hang": {
+        "run": "Run a program, and say why if it hangs.",
+        "attach": "Diagnose a program that is already running.",
+        "explain": "Diagnose a pasted stack dump, a log or a core file.",
+    },
+    "Read saved reports": {
+        "list": "List the saved reports, grouped by hang.",
+        "report": "Show a saved report, or convert it to another format.",
+        "merge": "Combine the reports of a job's ranks into one verdict.",
+    },
+    "Reproduce a hang, and find a cure": {
+        "repeat": "Run a program many times, to provoke a hang or check a fix.",
+        "cure": "Try workarounds, newer releases and small edits.",
+        "reduce": "Cut a program down to a small script with the same hang.",
+        "bisect": "Find the release of a package in which a hang began or ended.",
+        "matrix": "Run a script with several versions and settings.",
+    },
+    "Try hangcheck out, and look after it": {
+        "scenario": "List, show or run the example hangs.",
+        "smoke": "Check that each example hang gets the right diagnosis.",
+        "doctor": "Check what hangcheck can read on this machine.",
+        "cache": "Find or clear the environments that hangcheck has made.",
+    },
+}
+COMMANDS = tuple(name for commands in _COMMANDS_BY_TASK.values() for name in commands)
+
+
+class _GroupedHelp(TyperGroup):
+    """typer groups commands only in its rich help, which draws boxes and is slow to load."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, COMMANDS))
+        for task, commands in _COMMANDS_BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), text) for name, text in commands.items()])
+        super().format_options(ctx, formatter)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """The commands stand above the options, so the usual list below them is left out."""
 
 
 def _version(wanted: bool) -> None:
@@ -34,6 +71,7 @@ def _root(
 
 def build(only: str | None = None) -> typer.Typer:
     app = typer.Typer(
+        cls=_GroupedHelp,
         add_completion=only is None,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,

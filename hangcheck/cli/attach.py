@@ -25,35 +25,36 @@ def attach(
         typer.Option(
             "--native",
             help=(
-                "Always take native frames. That stops the process for a moment, which some "
-                "system calls notice."
+                "Always read the native (C) stacks. That stops the process for a moment, which "
+                "can interrupt a system call."
             ),
         ),
     ] = False,
     follow: Annotated[
-        bool, typer.Option("--follow", help="Keep watching, and tell each incident.")
+        bool, typer.Option("--follow", help="Keep watching, and report each hang.")
     ] = False,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 1 if something is stuck, and else with 0.")
+        bool, typer.Option("--check", help="Exit with 1 if something is stuck, or with 0 if not.")
     ] = False,
     via: Annotated[
         str | None,
-        typer.Option("--via", metavar="TEMPLATE", help="Reach each host so, as in 'ssh {host}'."),
+        typer.Option("--via", metavar="TEMPLATE", help="How to reach a host, as in 'ssh {host}'."),
     ] = None,
     hosts: Annotated[
         list[str] | None, typer.Option("--hosts", metavar="A,B", help="The hosts for --via.")
     ] = None,
     slurm: Annotated[
-        str | None, typer.Option("--slurm", metavar="JOB", help="Read each node of this job.")
+        str | None, typer.Option("--slurm", metavar="JOB", help="Read each node of a Slurm job.")
     ] = None,
     ray: Annotated[
-        str | None, typer.Option("--ray", metavar="ADDRESS", help="Read each node of this cluster.")
+        str | None,
+        typer.Option("--ray", metavar="ADDRESS", help="Read each node of a Ray cluster."),
     ] = None,
     dask: Annotated[
-        str | None, typer.Option("--dask", metavar="ADDRESS", help="Read this scheduler's workers.")
+        str | None, typer.Option("--dask", metavar="ADDRESS", help="Read a Dask cluster's workers.")
     ] = None,
     remote: Annotated[
-        str, typer.Option("--remote", metavar="COMMAND", help="What starts hangcheck on a host.")
+        str, typer.Option("--remote", metavar="COMMAND", help="How to start hangcheck on a host.")
     ] = "hangcheck",
     collect: Annotated[str | None, typer.Option("--collect", hidden=True)] = None,
 ) -> int:
@@ -67,18 +68,16 @@ def attach(
         if follow and check:
             raise HangcheckError("give either --follow or --check")
         if (follow or check) and (native or options.job is not None):
-            raise HangcheckError(
-                "--native and --job are for a single look, without --follow or --check"
-            )
+            raise HangcheckError("--native and --job cannot be used with --follow or --check")
         if options.has_alerts and not follow:
             raise HangcheckError("--events, --on-hang and --metrics need --follow")
         is_cluster = hosts or any(each is not None for each in (via, slurm, ray, dask))
         if is_cluster and (pid or follow or check or native or options.job is not None):
             raise HangcheckError(
-                "many hosts get one look: leave out PID, --follow, --check, --native and --job"
+                "PID, --follow, --check, --native and --job cannot be used with many hosts"
             )
         if options.timeout and not is_cluster:
-            raise HangcheckError("--timeout is the time for each host, with --via and its kin")
+            raise HangcheckError("--timeout needs --via, --slurm, --ray or --dask")
         if collect is not None:
             from hangcheck.watching.cluster import collector
 

@@ -28,7 +28,8 @@ def clear() -> None:
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(
-        help="The environments of matrix, bisect and --isolated.\n\nExample: hangcheck cache clear",
+        help="Find or clear the environments that matrix, bisect, cure and --isolated have made."
+        "\n\nExample: hangcheck cache clear",
         rich_markup_mode=None,
     )
     group.command("dir")(folder)

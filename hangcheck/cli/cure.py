@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from hangcheck.experiments.cure.attempts import Attempts, Cure
     from hangcheck.model.diagnosis import Diagnosis
 
-_WARNING = "the program will be run several times, with all that it does each time"
-_NO_LIMIT = "; a hang with no proof lasts until --stall or --timeout"
+_WARNING = "your program will be run several times, with all its side effects"
+_NO_LIMIT = "; a run that is only likely stuck lasts until --stall or --timeout"
 
 
 def _cures(
@@ -65,7 +65,7 @@ def cure(
     ] = None,
     runs: Annotated[
         int,
-        typer.Option("-n", "--runs", min=1, metavar="N", help="Runs to see how often it hangs."),
+        typer.Option("-n", "--runs", min=1, metavar="N", help="Runs to measure the hang rate."),
     ] = 10,
     shake: flags.Shake = None,
     timeout: flags.Timeout = None,
@@ -74,16 +74,17 @@ def cure(
     markdown: flags.Markdown = None,
     out: flags.Out = None,
     no_releases: Annotated[
-        bool, typer.Option("--no-releases", help="Download and try no newer release.")
+        bool, typer.Option("--no-releases", help="Do not download and try newer releases.")
     ] = False,
-    no_edits: Annotated[bool, typer.Option("--no-edits", help="Try no edit of your code.")] = False,
+    no_edits: Annotated[bool, typer.Option("--no-edits", help="Do not try edits.")] = False,
     read: flags.Read = None,
     unconfined: flags.Unconfined = False,
 ) -> int:
-    """Try remedies, newer releases and small edits, and tell which make the program pass.
+    """Try workarounds, newer releases and small edits, and say which cure the hang.
 
-    Releases are installed apart, and edits run on a confined copy and are printed as a diff. Your
-    environment and your source stay as they are. The exit status is 0 if one passed, and 1 if not.
+    Your environment and your source stay as they are: each release goes into an environment of
+    its own, and each edit runs on a copy in a sandbox and is printed as a diff. The exit status
+    is 0 if a cure was found, and 1 if not.
 
     Example: hangcheck cure --stall 20s -- train.py
     """
@@ -108,7 +109,7 @@ def cure(
     with progress(0) as display:
         while tally.runs < runs and not tally.runs == tally.results["hung"] == SURE_RUNS:
             tally.add(trial := runner.run(words), 0)
-            display.done(f"as it is: {trial.result} {trial.detail}".strip())
+            display.done(f"unchanged: {trial.result} {trial.detail}".strip())
             hung = hung or (trial.report if trial.result == "hung" else None)
         if hung:
             passes = passes_needed(tally.results["hung"], tally.runs)
@@ -119,7 +120,7 @@ def cure(
     passed = sorted((each for each in cures if each.outcome == "passed"), key=lambda c: c.hides)
     patch = next((each.patch for each in passed if each.patch), "")
     diagnosis, how_often = hung.diagnosis if hung else None, rate(tally.results["hung"], tally.runs)
-    lines = [f"As it is, {how_often}", *notes, *_advice(diagnosis, cures, passed)]
+    lines = [f"With no change, {how_often}", *notes, *_advice(diagnosis, cures, passed)]
     if hung and (hang := findings.key(diagnosis)):
         publisher = Publisher(out)
         tried = [f"`{each.change}` passed {each.detail}" for each in passed if not each.patch]

@@ -8,7 +8,7 @@ from hangcheck import console
 
 
 def doctor() -> None:
-    """Try each collector on a child process, and say what works here and how to get the rest.
+    """Check what hangcheck can read on this machine, and say how to enable the rest.
 
     Example: hangcheck doctor
     """

@@ -86,10 +86,10 @@ Junit = Annotated[str | None, _option("--junit")]
 Out = Annotated[str | None, _option("--out")]
 Read = Annotated[
     list[str] | None,
-    typer.Option("--read", metavar="PATH", help="Let confined trials read this path too."),
+    typer.Option("--read", metavar="PATH", help="Let runs in the sandbox read this path too."),
 ]
 Unconfined = Annotated[
-    bool, typer.Option("--unconfined", help="Let trials write and connect anywhere. Dangerous.")
+    bool, typer.Option("--unconfined", help="Run edited code with no sandbox. Dangerous.")
 ]
 Locals = Annotated[bool, _option("--locals")]
 NoRedact = Annotated[bool, _option("--no-redact")]

@@ -28,12 +28,12 @@ def repeat(
     ] = False,
     against: Annotated[
         str | None,
-        typer.Option("--against", metavar="REPORT", help="Say whether this hang has been cured."),
+        typer.Option("--against", metavar="REPORT", help="Check that this report's hang is cured."),
     ] = None,
     jobs: flags.Jobs = 1,
     cpus: Annotated[
         list[str] | None,
-        typer.Option("--cpus", metavar="A,B", help="Core counts for the runs to take in turn."),
+        typer.Option("--cpus", metavar="A,B", help="Limit the runs to these core counts, in turn."),
     ] = None,
     timeout: flags.Timeout = None,
     stall: flags.Stall = None,

@@ -31,7 +31,7 @@ def report(
         str | None, typer.Argument(metavar="REPORT", help="A report's folder, JSON file or zip.")
     ] = None,
     form: Annotated[
-        Format | None, typer.Option("--format", help="By default text, or as -o ends.")
+        Format | None, typer.Option("--format", help="Default: the suffix of -o, or text.")
     ] = None,
     output: Annotated[
         str | None,
@@ -43,7 +43,7 @@ def report(
         typer.Option("--actor", metavar="NAME", help="Show only this thread's or task's stack."),
     ] = None,
     no_code: Annotated[
-        bool, typer.Option("--no-code", help="Leave out all source but the lines that it shows.")
+        bool, typer.Option("--no-code", help="Leave out the modules that --code saved.")
     ] = False,
     schema: Annotated[
         bool, typer.Option("--schema", help="Print the JSON Schema of a report.")

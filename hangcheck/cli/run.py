@@ -17,10 +17,10 @@ def run(
 ) -> int:
     """Run a program, a notebook or a report's zip, and diagnose it if it hangs.
 
-    With no limit given, the program is ended only on a proof that it can never go on. Threads
-    or tasks that are stuck for good while the rest runs are told at once, and the rest is left
-    alone. The exit status is the program's own, or 124 when hangcheck ended it. Any option can
-    be set under [tool.hangcheck] in pyproject.toml.
+    hangcheck ends the program only if it is stuck for good, or at a limit that you give. If just
+    some threads or tasks are stuck, it reports them and leaves the program running. The exit
+    status is the program's own, or 124 if hangcheck ended it. You can also set any option under
+    [tool.hangcheck] in pyproject.toml. D is a duration, such as 90, 1.5s or 10m.
 
     Example: hangcheck run --stall 2m train.py --epochs 3
     """

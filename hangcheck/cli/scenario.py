@@ -66,7 +66,7 @@ def run(
     options = smoke.limits(script, checked(Options(**given, capture=capture)))
     should_hang = not fixed and script.kind != scenarios.HEALTHY
     if fixed and not script.has_twin and script.kind != scenarios.HEALTHY:
-        raise HangcheckError(f"{script.name} has no fixed twin: it does not look for --fixed")
+        raise HangcheckError(f"{script.name} has no cured variant: it does not look for --fixed")
     try:
         python = smoke.python_for(script, isolated)
     except InstallError as error:

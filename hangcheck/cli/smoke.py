@@ -40,7 +40,7 @@ def smoke(
     isolated: flags.Isolated = False,
     junit: flags.Junit = None,
 ) -> int:
-    """Run each scenario and its fixed twin, and check that they behave as their headers say.
+    """Check that each scenario hangs as its header says, and passes with --fixed.
 
     Example: hangcheck smoke --junit smoke.xml
     """

@@ -16,13 +16,12 @@ from hangcheck.diagnose.job import blame_by_counts, diagnose_job, spans
 from hangcheck.diagnose.joining import PID_STEP, Link, Part, find_links, join
 from hangcheck.diagnose.ranks import Rank, state_of
 from hangcheck.diagnose.verdict import diagnose
-from hangcheck.model.diagnosis import Diagnosis
+from hangcheck.model.diagnosis import PLAIN_WAITS, Diagnosis
 from hangcheck.model.hosts import HostReply
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Snapshot
 
 _MOST_JOINED, _MOST_GROUPS, _MOST_SNAPSHOTS, _MOST_NAMED = 32, 32, 12, 5
-_NO_FAULT = ("unknown", "external-wait", "slow")
 _SHIFTED_PID = re.compile(r"(?<![\d.])\d{8,10}\b")
 
 
@@ -42,20 +41,15 @@ def diagnose_hosts(replies: list[HostReply]) -> Report | None:
     return replace(report, job=None)
 
 
-def _hosts(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return listed([*names[:_MOST_NAMED], *[f"{more} more"] * (more > 0)])
-
-
 def _add_silent_hosts(diagnosis: Diagnosis, silent: list[HostReply]) -> None:
     """Most hangs of large jobs come from a machine, so one that is silent is a suspect."""
     if not silent:
         return
     names = [reply.name for reply in silent]
-    diagnosis.summary += f" No answer came from {_hosts(names)}."
+    diagnosis.summary += f" No answer came from {listed(names, _MOST_NAMED)}."
     diagnosis.evidence += [f"{each.name} {each.failure}." for each in silent[:_MOST_NAMED]]
     diagnosis.silent_hosts = names
-    if diagnosis.kind in _NO_FAULT or not diagnosis.hosts:
+    if diagnosis.kind in PLAIN_WAITS or not diagnosis.hosts:
         diagnosis.hosts, diagnosis.idle, diagnosis.is_healthy = names, False, False
 
 
@@ -74,7 +68,7 @@ def _of_job(parts: list[Part], behind: list[int]) -> Report:
     diagnosis.hosts = list(dict.fromkeys(present[rank][1].host for rank in culprits))
     if culprits:
         who = f"Rank {culprits[0]} runs" if len(culprits) == 1 else f"Ranks {spans(culprits)} run"
-        diagnosis.summary += f" {who} on {_hosts(diagnosis.hosts)}."
+        diagnosis.summary += f" {who} on {listed(diagnosis.hosts, _MOST_NAMED)}."
     elif diagnosis.ranks:
         diagnosis.fixes = []  # That for a missing rank speaks of a shared folder.
     firsts = [group.first for group in diagnosis.groups if group.first in present]
@@ -122,7 +116,7 @@ def _of_programs(replies: list[HostReply], parts: list[Part]) -> Report:
 
 def _urgency(report: Report) -> tuple[bool, bool, int]:
     diagnosis = report.diagnosis or Diagnosis("unknown", "unknown", "")
-    is_vague = diagnosis.kind in _NO_FAULT
+    is_vague = diagnosis.kind in PLAIN_WAITS
     return diagnosis.idle, is_vague, 0 if is_vague else causes.EARLIEST_FIRST.index(diagnosis.kind)
 
 
@@ -154,6 +148,6 @@ def _located(report: Report, host: str) -> Report:
         first = next((link.back for link in diagnosis.chain if link.back is not None), -1)
         diagnosis.hosts = list(dict.fromkeys(on_chain[first:])) or [host or processes[0].host]
         count = plural(len(diagnosis.hosts), "host")
-        where = f"{count}: " * (len(diagnosis.hosts) > 1) + _hosts(diagnosis.hosts)
+        where = f"{count}: " * (len(diagnosis.hosts) > 1) + listed(diagnosis.hosts, _MOST_NAMED)
         diagnosis.summary += f" That is on {where}."
     return report

@@ -9,12 +9,11 @@ from hangcheck.graph.progress import advances
 from hangcheck.graph.requests import HoldUp
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.walks import follow, named_edges
-from hangcheck.model.diagnosis import HeldRequest
+from hangcheck.model.diagnosis import PLAIN_WAITS, HeldRequest
 from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
 
 _MOST_NAMES = 10
-_PLAIN_WAITS = ("unknown", "slow", "external-wait")
 
 
 def explain(stuck: StuckSet, hold_up: HoldUp) -> Finding:
@@ -31,12 +30,12 @@ def explain(stuck: StuckSet, hold_up: HoldUp) -> Finding:
         if finding.kind in ("unknown", "slow"):
             finding.summary = f"{capital(waiter.title)} {what}{waiter.where}."
         finding.summary += " That blocks the event loop, so no other request is served."
-        finding.fix = finding.fix if finding.kind not in _PLAIN_WAITS else _off_the_loop(hold_up)
+        finding.fix = finding.fix if finding.kind not in PLAIN_WAITS else _off_the_loop(hold_up)
     elif hold_up.reason == "queues" and finding.kind in ("unknown", "slow"):
         if holder := next((actor for actor in stuck.ends if actor is not waiter), None):
             what = "is still at work" if advances(holder) else holder.wait.text
             finding.summary = (
-                f"{capital(waiter.title)} {waiter.wait.text}{waiter.where}. In its way is "
+                f"{capital(waiter.title)} {waiter.wait.text}{waiter.where}. It is held up by "
                 f"{holder.title}, which {what}{holder.where}."
             )
     return finding

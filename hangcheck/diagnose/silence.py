@@ -26,4 +26,4 @@ def _sentence(silence: Silence, started: float) -> str:
     if silence.step is None:
         return f"Your sign of progress has stopped: no {silence.sign} {since}."
     usual = f"Until then a step took at most about {format_duration(max(silence.step, 0.1))}."
-    return f"A steady rhythm has stopped: no {silence.sign} {since}. {usual}"
+    return f"A loop that had a steady pace has stopped: no {silence.sign} {since}. {usual}"

@@ -11,7 +11,7 @@ from hangcheck.model.names import capital
 from hangcheck.model.snapshot import Process, Reach
 from hangcheck.scene.actors import Actor
 
-_MOVED = "The program was not seen to stand wholly still."
+_MOVED = "hangcheck has not seen every thread stand still at the same time."
 
 
 class Obstacle(NamedTuple):
@@ -38,7 +38,7 @@ class Proof:
             text = f"{capital(actor.title)} may be waiting for a {names[0]} handler."
             found.append(Obstacle(text, actor, dormant=names == ["SIGINT"]))
         for actor in (each for each in self._main.parks if each not in self._main.signals):
-            text = f"{capital(actor.title)} may be parked on purpose, until a signal ends it."
+            text = f"{capital(actor.title)} may be waiting for a signal on purpose."
             found.append(Obstacle(text, actor, dormant=True))
         return found
 
@@ -92,7 +92,7 @@ class Proof:
             return [Obstacle(f"A {what} shows one moment, and not whether anything still runs.")]
         resting = (a for a in self._threads if a.thread and a.thread.state != "running")
         if blind := [a for a in resting if not a.syscall and a.wait.kind != "stopped"]:
-            return [Obstacle("The kernel's view of its waits is missing.", blind[0])]
+            return [Obstacle("The kernel did not show what the threads wait for.", blind[0])]
         found = self._reasons + [Obstacle(source.text) for source in self._armed]
         if not found and (self._restless or not self._snapshot.complete or not self._threads):
             return [Obstacle(_MOVED, passing=True)]

@@ -17,7 +17,7 @@ from hangcheck.scene.index import Scene
 
 Needs = dict[Hashable, list[Collection[Hashable]]]
 
-UNSEEN = Reach(gap="what its code can reach was not read")
+UNSEEN = Reach(gap="hangcheck did not read which objects its code uses")
 _SIGNALS = "signals"
 
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from hangcheck.model.report import Outcome
 
 _LEFT = "The kernel was left alone. Interrupt it to get it back, or restart it."
-_GOES_ON = "This is no proof, so the cell may yet go on."
+_GOES_ON = "The cell was left alone, since it may yet go on."
 
 
 class CellWatchdog(Watchdog):

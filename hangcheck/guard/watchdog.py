@@ -134,7 +134,6 @@ class Watchdog(ABC):
 
         if verdict:
             found = self.without_leftovers(verdict, is_final)
-            verdict = found
             if is_final:
                 verdict = self.monitor.examine(lambda e: e.evidence.gather(e.with_native(found)))
             else:

@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import json
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
-from hangcheck.model.diagnosis import Diagnosis
+from hangcheck.model.diagnosis import Diagnosis, State
 from hangcheck.model.report import FORMAT, Report
 from hangcheck.model.snapshot import Descriptor, Process, Snapshot
 
@@ -58,11 +58,13 @@ def _fields(value: Any) -> dict[str, Any]:
     whole = isinstance(value, _ALWAYS_WHOLE)
     if isinstance(value, Snapshot):
         value = dataclasses.replace(value, processes=_without_repeats(value.processes))
-    return {
+    fields = {
         name: item
         for name, default in _defaults(value.__class__)
         if (item := getattr(value, name)) != default or whole
     }
+    # The state follows from the other fields, so it is written for readers and never read back.
+    return {"state": value.state, **fields} if isinstance(value, Diagnosis) else fields
 
 
 def dumps(value: Any, indent: int | None = 1) -> str:
@@ -126,7 +128,7 @@ def report_from(data: dict[str, Any]) -> Report:
 
 
 def schema() -> dict[str, Any]:
-    return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
-        **_adapter(Report).json_schema(),
-    }
+    fields = _adapter(Report).json_schema()
+    state = {"enum": list(get_args(State)), "title": "State", "type": "string"}
+    fields["$defs"]["Diagnosis"]["properties"]["state"] = state
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **fields}

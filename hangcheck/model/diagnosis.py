@@ -11,7 +11,13 @@ Kind = Literal[
     "abandoned-lock", "pipe-deadlock", "dead-worker", "pool-starvation", "orphaned-wait",
     "exit-blocked", "gil-held", "busy-loop", "external-wait", "stopped", "slow", "unknown",
 ]  # fmt: skip
+PLAIN_WAITS = ("unknown", "external-wait", "slow")
+"""The kinds that only say where a program waits or works, and name no fault in it."""
 Certainty = Literal["proven", "likely", "unknown"]
+State = Literal[
+    "stuck for good", "partly stuck for good", "likely stuck", "maybe stuck", "still working",
+    "nothing is stuck",
+]  # fmt: skip
 
 
 @dataclass(slots=True)
@@ -120,11 +126,13 @@ class Diagnosis:
     """At most three, the likeliest first."""
     requests: list[HeldRequest] = field(default_factory=list)
     hosts: list[str] = field(default_factory=list)
-    """For `attach` to many hosts: those on which the cause lies."""
+    """The hosts on which the cause lies, for `attach` to many hosts."""
     silent_hosts: list[str] = field(default_factory=list)
-    """Those that gave no answer."""
+    """The hosts that gave no answer."""
     is_healthy: bool = False
     """The program is a server in which nothing is stuck."""
+    was_ended_for_a_part: bool = False
+    """`certainty` is "proven" only because a stuck part was enough, as under --end-if-stuck."""
     fingerprint: str = ""
     """The same for the same bug. It is worked out from the rest, unless it is given."""
 
@@ -138,3 +146,26 @@ class Diagnosis:
         moves = self.kind in ("busy-loop", "slow")  # Each look finds these at another line.
         found = [(p.file, p.function, "" if moves else p.source) for p in places if p]
         self.fingerprint = fingerprint(self.kind, found)
+
+    @property
+    def state(self) -> State:
+        """How sure it is that the program is stuck. Every format uses these same words."""
+        if self.is_healthy:
+            return "nothing is stuck"
+        if self.certainty == "proven" and not self.was_ended_for_a_part:
+            return "stuck for good"
+        if self.stuck:
+            return "partly stuck for good"
+        if self.kind == "slow":
+            return "still working"
+        return "maybe stuck" if self.certainty == "unknown" else "likely stuck"
+
+    @property
+    def title(self) -> str:
+        """The state and the kind, as in "stuck for good · lock-cycle"."""
+        return self.state if self.is_healthy else f"{self.state} · {self.cause}"
+
+    @property
+    def cause(self) -> str:
+        """The kind, as a person reads it. A bare "unknown" could be taken to doubt the state."""
+        return "cause unknown" if self.kind == "unknown" else self.kind

@@ -14,6 +14,11 @@ def actor_label(process: Process, party: Thread | Task) -> str:
     return f"{process.pid if process.pid > 0 else process.name} {name}".strip()
 
 
+def with_noun(noun: str, name: str) -> str:
+    """Return "thread reader", but leave a name such as "Thread-1" as it is."""
+    return name if name.lower().startswith((noun, "greenlet")) else f"{noun} {name}"
+
+
 def capital(text: str) -> str:
     """Unlike `str.capitalize`, this leaves the rest of the text as it is."""
     return text[:1].upper() + text[1:]

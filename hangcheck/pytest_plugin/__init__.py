@@ -25,14 +25,14 @@ class _OnWindows:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("hangcheck", "diagnose hung tests")
-    group.addoption("--hangcheck", action="store_true", help="fail a test that is proven hung")
+    group.addoption("--hangcheck", action="store_true", help="fail a test that is stuck for good")
     group.addoption("--no-hangcheck", action="store_true", help="watch no test, whatever is set")
-    parser.addini("hangcheck", "fail a test that is proven hung", type="bool", default=False)
+    parser.addini("hangcheck", "fail a test that is stuck for good", type="bool", default=False)
     for name, text in _LIMITS.items():
         group.addoption(f"--hangcheck-{name}", metavar="D", help=text)
         parser.addini(f"hangcheck_{name}", text, default="")
     group.addoption(
-        "--hangcheck-predict", action="store_true", help="tell what could hang in another run"
+        "--hangcheck-predict", action="store_true", help="say what could hang in another run"
     )
     group.addoption(
         "--hangcheck-shake", type=int, default=0, metavar="N",

@@ -29,7 +29,7 @@ def _is_timeout(call: pytest.CallInfo[None]) -> bool:
         if any(word in type(error).__name__.lower() for word in _TIMEOUT_WORDS):
             return True
         if isinstance(error, BaseException) and len(errors) < 50:
-            errors += [error.__cause__ or error.__context__, *getattr(error, "_exceptions", ())]
+            errors.append(error.__cause__ or error.__context__)
             if type(error).__name__.endswith("ExceptionGroup"):
                 errors += getattr(error, "exceptions", ())
     modules = (entry.frame.f_globals.get("__name__") for entry in call.excinfo.traceback)

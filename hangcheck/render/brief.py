@@ -34,6 +34,7 @@ def _place(place: Place) -> dict[str, Any]:
 def _fields(found: Diagnosis) -> dict[str, Any]:
     rows = ((view.link_label(link), str(link.place or ""), link.text) for link in found.chain)
     return {
+        "state": found.state,
         "kind": found.kind,
         "certainty": found.certainty,
         "fingerprint": found.fingerprint,
@@ -50,7 +51,7 @@ def _fields(found: Diagnosis) -> dict[str, Any]:
 def _cut(value: Any, length: int, rows: int) -> Any:
     if isinstance(value, dict):
         return {
-            name: item if name in ("kind", "fingerprint") else _cut(item, length, rows)
+            name: item if name in ("state", "kind", "fingerprint") else _cut(item, length, rows)
             for name, item in value.items()
         }
     if isinstance(value, list):

@@ -30,7 +30,7 @@ def _property(text: str) -> str:
 def annotation(report: Report, cwd: str, workspace: str) -> str:
     diagnosis = report.diagnosis
     assert diagnosis is not None
-    title = f"hangcheck: {diagnosis.kind} ({diagnosis.certainty})"
+    title = f"hangcheck: {diagnosis.title}"
     suspects = [f"Suspect: {each}: {each.why}" for each in view.news(diagnosis)[:1]]
     lines = [diagnosis.summary, *suspects, *(f"Fix: {fix}" for fix in diagnosis.fixes)]
     return _command("error", {"title": title, **_where(diagnosis.blame, cwd, workspace)}, lines)

@@ -39,7 +39,7 @@ def suite(name: str, cases: list[Case]) -> bytes:
 def case_for(report: Report) -> Case:
     case = Case("hangcheck", view.command_line(report)[:200] or "hang", report.seconds)
     if diagnosis := report.diagnosis:
-        message = f"{diagnosis.kind} ({diagnosis.certainty}): {diagnosis.summary}"
+        message = f"{diagnosis.title}: {diagnosis.summary}"
         case = case._replace(
             result="failure", message=message, details=text.render(report), kind=diagnosis.kind
         )

@@ -110,7 +110,7 @@ def _verdict(report: Report) -> list[str]:
         parts.append(table(["ranks", "what they do", "where", ""], rows))
     if diagnosis.chain:
         parts += ["**Who waits for whom**", fenced(_chain(diagnosis), most=4000)]
-    parts += _list("Also stuck", view.stuck_lines(diagnosis))
+    parts += _list("Also likely stuck", view.stuck_lines(diagnosis))
     parts += ["**Suspects**"] * bool(diagnosis.suspects)
     for suspect in diagnosis.suspects:
         parts += [inline(suspect.why), _source(suspect, f"{suspect}{view.suspect_title(suspect)}")]

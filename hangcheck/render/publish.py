@@ -201,18 +201,16 @@ class Publisher:
         report = self.save(report)
         if self.quiet:
             return
-        ending = (
-            f"--stall ends it at {format_duration(stall)}"
-            if stall
-            else "Use --stall to end such runs"
-        )
-        kind = report.diagnosis.kind if report.diagnosis else "hang"
-        headline = f"no progress for {format_duration(quiet_for)} · {kind} · likely"
-        if report.silence:
-            headline = f"{view.silence_title(report.silence)} · {kind}"
-            if report.silence.step is not None:  # --stall leaves a program alone if it computes.
-                ending = "Use --progress with --stall to end such runs"
-        last = f"hangcheck: still watching, since this is no proof. {ending}."
+        advice = "Use --stall to end such runs."
+        if report.silence and report.silence.step is not None:
+            # --stall leaves a program alone if it computes, as this one may.
+            advice = "Use --progress with --stall to end such runs."
+        elif stall:
+            advice = f"--stall ends it after {format_duration(stall)} without progress."
+        headline = view.headline(report)
+        if not report.silence:
+            headline += f" · no progress for {format_duration(quiet_for)}"
+        last = f"hangcheck: still watching, since the program may yet go on. {advice}"
         console.say(f"\n{self.view(report, 2, headline)}\n{_wrapped(last)}")
 
     def stuck(self, report: Report, may_end: bool = True) -> None:
@@ -220,9 +218,13 @@ class Publisher:
         report = self.masked(report)
         self.folder = self._new_folder(report)
         is_proven = bool(report.diagnosis and report.diagnosis.stuck)
-        ending = "The rest still runs, so the program was left alone (--end-if-stuck ends it)."
+        ending = (
+            "The rest of the program still runs, so it was left alone (--end-if-stuck ends it)."
+        )
         if not is_proven:
-            ending = "The rest still runs, and this is no proof, so the program was left alone."
+            ending = (
+                "This wait may yet end, and the rest still runs, so the program was left alone."
+            )
         if not may_end:
             ending = "The program was left alone, and is still being watched."
         if not self.quiet:

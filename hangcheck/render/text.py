@@ -5,7 +5,7 @@ import textwrap
 
 from hangcheck.console import inert, plain
 from hangcheck.model import paths
-from hangcheck.model.diagnosis import Blame, Diagnosis, Suspect
+from hangcheck.model.diagnosis import Blame, Diagnosis, State, Suspect
 from hangcheck.model.races import Risk
 from hangcheck.model.report import Report
 from hangcheck.render import view
@@ -17,7 +17,14 @@ _ROWS, _GROUPS, _FRAMES, _DEEPEST = 10, 5, 5, 8
 _LISTED = 5
 _SCREEN = 23
 """Lines above the prompt. A job's verdict gives up its blank ones to fit."""
-_COLOURS = {"proven": "bold red", "likely": "bold yellow", "unknown": "bold"}
+_STYLES: dict[State, str] = {
+    "stuck for good": "bold red",
+    "partly stuck for good": "bold red",
+    "likely stuck": "bold yellow",
+    "maybe stuck": "bold",
+    "still working": "bold green",
+    "nothing is stuck": "bold green",
+}
 
 
 class _Page:
@@ -180,8 +187,7 @@ def _lay_out(
     report: Report, width: int, everything: bool, folder: str, headline: str
 ) -> list[Line]:
     page, diagnosis = _Page(width), report.diagnosis
-    is_calm = diagnosis is None or diagnosis.kind == "slow" or diagnosis.is_healthy
-    style = _COLOURS[diagnosis.certainty] if diagnosis and not is_calm else "bold green"
+    style = _STYLES[diagnosis.state if diagnosis else "nothing is stuck"]
     page.flow("", ("hangcheck:", "bold"), (f" {headline or view.headline(report)}", style))
     if diagnosis is None:
         return page.lines + (_risks(report.risks, width) if report.risks else [])
@@ -195,7 +201,7 @@ def _lay_out(
     if diagnosis.chain and (len(diagnosis.groups) <= 4 or everything):
         _chain(page, diagnosis, everything)
     if others := view.stuck_elsewhere(diagnosis):
-        page.heading("Also stuck")
+        page.heading("Also likely stuck")
         for label, row in others:
             place = f"  {paths.at(_short(row.place.file), row.place.line)}" if row.place else ""
             page.flow("  ", (label, "bold"), (place, "cyan"), (f"  {row.text}", ""))

@@ -14,11 +14,10 @@ from hangcheck.model.snapshot import Frame, PastEvent, Process, Task, Thread
 
 _OUTCOMES = {
     "exited": "exited after {}",
-    "hung": "hung after {}",
-    "stalled": "stalled, ended after {}",
+    "hung": "ended after {}",
+    "stalled": "ended by --stall after {}",
     "timeout": "timed out after {}",
     "interrupted": "interrupted after {}",
-    "observed": "observed",
 }
 
 _MOST_TRACEBACKS = 10
@@ -63,19 +62,6 @@ def frame_title(frame: Frame) -> str:
     return (
         f"{paths.at(frame.file, frame.line)} in {frame.function}" if frame.line else frame.function
     )
-
-
-def _stuck_share(report: Report, diagnosis: Diagnosis) -> str:
-    keys = {row.actor for row in diagnosis.stuck}
-    processes = report.snapshot.processes if report.snapshot else []
-    parties = [
-        (actor_key(p, party) in keys, party) for p in processes for party in p.threads_and_tasks
-    ]
-    sorts = {isinstance(party, Thread) for is_stuck, party in parties if is_stuck}
-    noun = "threads and tasks" if len(sorts) > 1 else "tasks" if sorts == {False} else "threads"
-    total = sum(isinstance(party, Thread) in sorts for _, party in parties)
-    count = f"{len(keys)} of {total}" if total else str(len(keys))
-    return f"{count} {noun} {'is' if len(keys) == 1 else 'are'} stuck for good"
 
 
 def stuck_elsewhere(diagnosis: Diagnosis) -> list[tuple[str, StuckActor]]:
@@ -127,40 +113,41 @@ def fix_lines(diagnosis: Diagnosis) -> list[str]:
     """The fixes, or else where the usual causes of this kind are listed."""
     if diagnosis.fixes or diagnosis.kind == "slow" or diagnosis.is_healthy:
         return diagnosis.fixes
-    return [f"None follows from what was seen. See docs/hangs.md#{diagnosis.kind} of hangcheck."]
+    return [
+        f"No specific fix was found. The manual has the usual ones: docs/hangs.md#{diagnosis.kind}"
+    ]
 
 
 def shaking_lines(report: Report) -> list[str]:
     if not (shaking := report.shaking) or not shaking.pauses:
         return []
-    return [f"It hangs when {shaking.words}.", f"Again: `hangcheck run --shake {shaking.seed}`"]
+    return [
+        f"It hangs when {shaking.words}.",
+        f"To see it again: `hangcheck run --shake {shaking.seed}`",
+    ]
 
 
 def doubts_title(diagnosis: Diagnosis) -> str:
-    return "What still runs" if diagnosis.stuck else "Why this is no proof"
+    return "What still runs" if diagnosis.stuck else "Why it may yet go on"
 
 
 def silence_title(silence: Silence) -> str:
-    what = "no sign of progress" if silence.step is None else "its rhythm has stopped"
+    what = "no sign of progress" if silence.step is None else "no step of its loop"
     return f"{what} for {format_duration(silence.seconds)}"
 
 
 def headline(report: Report) -> str:
-    if report.cleared and report.diagnosis:
+    """Return the first line of a verdict: the state, the kind, and how the run has ended."""
+    diagnosis, seconds = report.diagnosis, format_duration(report.seconds)
+    if diagnosis and report.cleared:
         seconds = format_duration(max(0, report.cleared - report.started))
-        return f"cleared after {seconds} · {report.diagnosis.kind} · the wait came to an end"
-    outcome = _OUTCOMES[report.outcome].format(format_duration(report.seconds))
-    if report.silence:
-        outcome += f" · {silence_title(report.silence)}"
-    if diagnosis := report.diagnosis:
-        if diagnosis.is_healthy:
-            return "nothing is stuck"
-        if diagnosis.stuck and diagnosis.certainty != "proven":
-            parts = [] if report.outcome == "observed" else [outcome]
-            return " · ".join([*parts, _stuck_share(report, diagnosis), diagnosis.kind])
-        grade = [] if diagnosis.kind == diagnosis.certainty else [diagnosis.certainty]
-        return " · ".join([outcome, diagnosis.kind, *grade])
-    return outcome if report.exit_status is None else f"{outcome} with status {report.exit_status}"
+        return f"cleared after {seconds} · {diagnosis.cause} · the wait came to an end"
+    ending = _OUTCOMES.get(report.outcome, "").format(seconds)
+    if diagnosis is None:
+        status = "" if report.exit_status is None else f" with status {report.exit_status}"
+        return (ending or report.outcome) + status
+    silence = silence_title(report.silence) if report.silence else ""
+    return " · ".join(filter(None, [diagnosis.title, silence, ending]))
 
 
 def command_line(report: Report) -> str:

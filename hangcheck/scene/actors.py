@@ -17,7 +17,7 @@ from functools import cached_property
 
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
-from hangcheck.model.names import actor_key, actor_label
+from hangcheck.model.names import actor_key, actor_label, with_noun
 from hangcheck.model.snapshot import (
     Activity,
     Frame,
@@ -200,8 +200,7 @@ class Actor:
         """What a sentence calls the actor, as in "thread worker-1"."""
         process = self.process
         if not self.is_main:
-            noun, name = "task" if self.task else "thread", self.name + self._number
-            return name if name.lower().startswith((noun, "greenlet")) else f"{noun} {name}"
+            return with_noun("task" if self.task else "thread", self.name + self._number)
         if process.pid > 0 and not self.frames:
             return f"process {process.pid} ({process.name})"
         if self.is_in_only_process or process.pid <= 0:

@@ -142,8 +142,8 @@ def _inner_name(end: Descriptor, writing: bool) -> str:
 def _inner_text(end: Descriptor, writing: bool, name: str) -> str:
     if not writing:
         return f"waits for data or end of file on {name}"
-    full = f"{end.capacity // 1024} KiB full" if end.capacity else "which is full"
-    return f"waits to write to {name}, {full}"
+    size = f" ({end.capacity // 1024} KiB)" if end.capacity else ""
+    return f"waits to write to {name}, which is full{size}"
 
 
 def _outer_name(end: Descriptor, fd: int) -> str:

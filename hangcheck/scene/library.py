@@ -136,7 +136,7 @@ class Libraries:
             return hook(*args)
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"
-            note = f"The library module for {library.name} failed ({problem}), and was passed over."
+            note = f"The library module for {library.name} failed ({problem}), and was skipped."
             self.failures.setdefault(library.name, note)
             return None
 

@@ -27,8 +27,8 @@ _LAUNCHERS = re.compile(
     r"(^|/)(mpirun|mpiexec|orterun|orted|prterun|prted|srun|torchrun)$|^torch\.distributed\.(run|launch)$"
 )
 _NEEDS_RUN = (
-    "Where it forked, which threads died of what, and its timers were not recorded: that needs "
-    "`hangcheck run`."
+    "hangcheck did not start this program, so it has no record of forks, dead threads or timers. "
+    "`hangcheck run` keeps one."
 )
 
 

@@ -168,32 +168,32 @@ class Switch(Flag):
 
 
 _TABLE = (
-    DurationFlag("--timeout", "D", "End the program after this long: 90, 1.5s, 10m."),
-    DurationFlag("--stall", "D", "End it after this long without progress."),
+    DurationFlag("--timeout", "D", "End the program after this long."),
+    DurationFlag("--stall", "D", "End the program after this long without progress."),
     Flag("--progress", "REGEX", "Count only a matching line of output as progress."),
-    WatchedPathFlag("--progress-file", "PATH", "Count only a change of this file or folder."),
-    DurationFlag("--startup", "D", "A longer limit before the first progress."),
-    DurationFlag("--kill-after", "D", "The most time for a SIGTERM handler: 30s."),
-    DurationFlag("--notice", "D", "Tell of a wait once it has lasted this long: 10s."),
+    WatchedPathFlag("--progress-file", "PATH", "Count only a change to this path as progress."),
+    DurationFlag("--startup", "D", "Allow this long for the first progress."),
+    DurationFlag("--kill-after", "D", "Give a SIGTERM handler this long (default 30s)."),
+    DurationFlag("--notice", "D", "Report a wait that lasts this long (default 10s)."),
     CountFlag("--restarts", "N", "Start the program again after a hang, up to N times."),
-    PathFlag("--events", "FILE", "Add a line of JSON for each change of an incident."),
-    Flag("--on-hang", "COMMAND", "Run this shell command, with that line on its stdin."),
-    Flag("--metrics", "HOST:PORT", "Serve /metrics and /healthz here."),
-    Switch("--pytest", "Give each pytest the plugin: a hung test fails alone.", is_setting=False),
-    Switch("--end-if-stuck", "End it once any part is proven stuck, though the rest runs."),
+    PathFlag("--events", "FILE", "Append a JSON line when a hang begins, changes or ends."),
+    Flag("--on-hang", "COMMAND", "Run this when a hang begins or ends, with JSON on stdin."),
+    Flag("--metrics", "HOST:PORT", "Serve Prometheus metrics and /healthz at this address."),
+    Switch("--pytest", "Fail each hung test, and let the others run.", is_setting=False),
+    Switch("--end-if-stuck", "End the program even if only a part is stuck for good."),
     Switch(
-        "--no-agent", "Leave the program's environment and PYTHONPATH alone.", field="with_agent"
+        "--no-agent", "Load nothing into the program. Verdicts then say less.", field="with_agent"
     ),
     ListFlag("--own", "PACKAGE", "Count an installed package as your own code."),
-    Switch("--predict", "Tell what could hang in another run, if this one passes."),
-    Flag("--shake", "SEED", "Make the pauses of this seed."),
+    Switch("--predict", "If this run passes, say what could hang in another."),
+    Flag("--shake", "SEED", "Replay the delays of a seed from `repeat --shake`."),
     PathFlag("--json", "FILE", "Write the result as JSON; - is stdout."),
     PathFlag("--junit", "FILE", "Write the result as JUnit XML."),
     PathFlag("--out", "DIR", "Save reports here, not in hangcheck-reports."),
-    PathFlag("--job", "DIR", "The folder that a job's ranks share."),
+    PathFlag("--job", "DIR", "Watch one rank of a job whose ranks share this folder."),
     Switch("--capture", "Copy the end of the program's output into the report."),
     Switch("--locals", "Put local variables in the report.", field="with_locals"),
-    Switch("--no-redact", "Do not mask secrets, or the home, user and host.", field="redact"),
+    Switch("--no-redact", "Do not mask secrets, user names or host names.", field="redact"),
     Switch(
         "--code", "Put your modules in the report, so that its zip can be run.", field="with_code"
     ),
@@ -278,7 +278,7 @@ def checked(options: Options) -> Options:
         raise HangcheckError("--shake needs a seed: any number, or one from `repeat --shake`")
     if options.startup and not (options.stall or options.has_sign):
         raise HangcheckError(
-            "--startup has no limit to lengthen: add --stall, --progress or --progress-file"
+            "--startup needs a limit to extend: add --stall, --progress or --progress-file"
         )
     if options.restarts and options.job is not None:
         raise HangcheckError(

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 _LARGEST_SCRIPT = 12_000
 _PUBLISH_SECONDS = 120.0
 _MAY_BE_BUFFERED = (
-    "The program's stdout is no terminal, so its signs may lie in a buffer. "
-    "`python -u` or `flush=True` would let them out."
+    "The program's stdout is not a terminal, so matching lines may still be in its buffer. "
+    "Use `python -u` or `flush=True`."
 )
 
 
@@ -113,7 +113,8 @@ class Reporter:
         report.load = [_load(pid, list(each)) for pid, each in monitor.load.samples.items()]
         self._add_probed(report)
         if outcome == "hung" and report.diagnosis and report.diagnosis.stuck:
-            report.diagnosis.certainty, report.diagnosis.doubts = "proven", []  # --end-if-stuck
+            report.diagnosis.was_ended_for_a_part = report.diagnosis.certainty != "proven"
+            report.diagnosis.certainty, report.diagnosis.doubts = "proven", []
         if report.diagnosis is None:
             why = f"{type(monitor.failure).__name__}: {monitor.failure}" if monitor.failure else ""
             summary = f"hangcheck could not examine the program ({why})."

@@ -11,7 +11,7 @@ from hangcheck.watching.progress_file import ProgressFile
 
 _CATCH_UP = 0.5
 _TOO_SLOW = (
-    "--progress cannot keep up with the output, and what it skips counts as a sign; "
+    "--progress cannot keep up with the output, and what it skips counts as progress; "
     "a simpler pattern would help"
 )
 

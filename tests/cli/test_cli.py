@@ -1,4 +1,5 @@
 import json
+import re
 import zipfile
 
 import pytest
@@ -66,7 +67,7 @@ def test_a_report_reads_the_same_from_windows(lab, encoding):
 @pytest.mark.slow
 def test_each_format_is_made_again_from_the_folder_or_the_zip(lab):
     done = lab.run(PROVABLE, "--junit", "run.xml", "--quiet")
-    assert done.err == "" and "lock-cycle (proven)" in (lab.path / "run.xml").read_text()
+    assert done.err == "" and "stuck for good · lock-cycle" in (lab.path / "run.xml").read_text()
     [folder] = lab.folders()
     for form in ("md", "html", "json"):
         assert (
@@ -100,6 +101,12 @@ def test_a_script_runs_under_the_active_environment(lab):
         lab.hangcheck("run", lab.write(""), env={"VIRTUAL_ENV": str(lab.path)}).out
         == "program.py\n"
     )
+
+
+def test_help_groups_every_command_with_the_everyday_ones_first(lab):
+    text = lab.hangcheck("--help").out
+    assert re.findall(r"^  ([a-z]+)  +[A-Z].*\.$", text, re.MULTILINE) == list(COMMANDS)
+    assert "Diagnose a hang:\n  run " in text
 
 
 @pytest.mark.slow

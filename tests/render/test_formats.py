@@ -103,10 +103,8 @@ def test_github_actions(lab, used):
         "GITHUB_WORKSPACE": str(lab.path.parent),
     }
     done = lab.run(PROVABLE, env=env)
-    assert (
-        f"\n::error title=hangcheck%3A lock-cycle (proven),file={lab.path.name}/program.py,line=7::"
-        in done.err
-    )
+    title = "hangcheck%3A stuck for good · lock-cycle"
+    assert f"\n::error title={title},file={lab.path.name}/program.py,line=7::" in done.err
     assert ("lock-cycle" in summary.read_text()) == (not used)
 
 

@@ -107,6 +107,11 @@ def test_sixty_columns(label):
     assert [line for line in lines if len(line) > 60 and len(line.split()) > 1] == []
 
 
+def test_tasks_that_share_a_name_are_counted():
+    found = report_of(subjects.recording("anyio_locks_in_opposite_order")).diagnosis
+    assert found.summary.startswith("Task __main__.move (×2) wait for each other")
+
+
 def test_ten_thousand_ranks_fit_one_screen():
     recorded = (DATA / "replay/collective_skipped_rank.json.gz").read_bytes()
     report, kinds = codec.loads(gzip.decompress(recorded).decode()), []

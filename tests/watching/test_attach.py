@@ -44,7 +44,7 @@ child.join()
 def test_what_only_ctrl_c_could_wake_is_likely_after_one_look(lab):
     done = attach(lab, lab.stuck("import threading\n" + READY + "threading.Event().wait()").pid)
     assert done.verdict == ("observed", "orphaned-wait", "likely")
-    assert "parked on purpose" in done.diagnosis["doubts"][0]
+    assert "signal on purpose" in done.diagnosis["doubts"][0]
     assert "activity" not in done.report["snapshot"]["processes"][0]["threads"][0]
 
 

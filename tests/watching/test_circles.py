@@ -36,7 +36,7 @@ while cursor:
     cursor = page["next"]
     time.sleep(0.1)
 """,
-        "Its way out depends on `cursor`, and `cursor` is '",
+        "The loop's exit depends on `cursor`, and `cursor` is '",
     ),
     "spin": ("left = 7\nwhile left:\n    left = left % 3 + 1", "spins at full speed"),
     "native spin": ("import itertools\n'c' in itertools.cycle('ab')", "a loop inside the call"),

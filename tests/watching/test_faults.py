@@ -199,7 +199,7 @@ def test_a_full_disk(lab):
     run = "TMPDIR=$PWD/full hangcheck run --out full/reports program.py; echo $?; find full -type f"
     done = lab.call("unshare", "-m", "sh", "-c", f"{fill}; {run}")
     assert done.out.split() == ["124", "full/x"]
-    assert "lock-cycle · proven" in done.err and "No space left" in done.err
+    assert "stuck for good · lock-cycle" in done.err and "No space left" in done.err
 
 
 @pytest.mark.slow

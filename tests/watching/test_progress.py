@@ -191,7 +191,7 @@ libc.sem_wait(semaphore)
     survives(child)
     child.terminate()
     done = lab.finish(child)
-    assert done.err.count("no progress for") == 1 and "unknown · likely" in done.err
+    assert done.err.count("no progress for") == 1 and "maybe stuck · cause unknown" in done.err
     assert "still watching" in done.err and len(lab.folders()) == 1
 
 

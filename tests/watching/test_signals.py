@@ -61,7 +61,7 @@ PARKS = {
 
 @pytest.mark.parametrize("name", one_quick(PARKS))
 def test_a_park_is_no_proof(lab, name):
-    assert "parked on purpose" in doubts(lab, PARKS[name])
+    assert "signal on purpose" in doubts(lab, PARKS[name])
 
 
 @pytest.mark.slow

@@ -37,7 +37,7 @@ def test_a_stuck_pair_is_told_once_and_the_rest_runs_to_its_end(lab):
     (lab.path / "go").touch()
     done = lab.finish(child)
     assert (done.status, done.out) == (0, "done\n")
-    assert done.err.count("2 of 3 threads are stuck for good · lock-cycle") == 1
+    assert done.err.count("partly stuck for good · lock-cycle") == 1
     assert "--end-if-stuck" in done.err and "moved on" not in done.err
     assert (report["outcome"], report["diagnosis"]["certainty"]) == ("observed", "likely")
     assert [row["place"]["line"] for row in report["diagnosis"]["stuck"]] == [RING_LINE] * 2
@@ -48,6 +48,7 @@ def test_end_if_stuck(lab):
     done = lab.run(PAIR + WORKS, "--end-if-stuck")
     assert (done.status, done.verdict) == (124, ("hung", "lock-cycle", "proven"))
     assert len(done.diagnosis["stuck"]) == 2 and lab.survivors() == []
+    assert "hangcheck: partly stuck for good · lock-cycle · ended after" in done.err
 
 
 def test_a_main_thread_behind_a_holder_is_ended_where_the_rest_only_ticks(lab):
@@ -185,6 +186,6 @@ def test_two_handlers_in_a_real_server_whose_probes_do_not_hide_them(lab, name):
         time.sleep(0.1)
     done = lab.finish(child)
     assert (done.verdict, done.line) == (("stalled", "lock-cycle", "likely"), RING_LINE)
-    assert "The rest still runs" in done.err and answered > 5
+    assert "The rest of the program still runs" in done.err and answered > 5
     for link in links:
         link.close()

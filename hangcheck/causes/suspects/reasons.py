@@ -39,7 +39,8 @@ def _purpose(goal: Goal, statement: Statement) -> str:
         return f"`{statement.action}` {verb} {ended}."
     if statement.hands_on:
         return (
-            f"This line has `{statement.action}` called, whose `{supplier.action}` {verb} {ended}."
+            f"This line hands `{statement.action}` on to be called, and "
+            f"its `{supplier.action}` {verb} {ended}."
         )
     return f"`{statement.action}` leads to `{supplier.action}`, which {verb} {ended}."
 
@@ -48,7 +49,7 @@ def _way_round(statement: Statement) -> str:
     """The second half of a sentence, on how the function can get past the statement."""
     line, keyword = statement.bypasses[0].line, statement.bypasses[0].keyword
     if keyword == "except":
-        return f"it takes an error, for the `except` at line {line}"
+        return f"it runs only after an error, in the `except` at line {line}"
     if keyword in ("if", "case"):
         return f"it depends on the test at line {line}"
     return f"the `{keyword}` at line {line} comes first"
@@ -115,7 +116,7 @@ def _ending(scene: Scene, statement: Statement) -> str:
 
 def held_up(goal: Goal, statement: Statement, actor: Actor) -> str:
     return (
-        f"{_purpose(goal, statement)} That is at line {statement.line}, but {actor.title} "
+        f"{_purpose(goal, statement)} That code is at line {statement.line}, but {actor.title} "
         f"{actor.wait.text} here."
     )
 
@@ -154,7 +155,8 @@ def raised(goal: Goal, statement: Statement, failure: PastEvent) -> tuple[Frame,
     frame = _frame_in(failure, statement)
     assert frame is not None
     what = short_cause(failure.cause) or "a cancellation"
-    why = f"This line raised {what}. {_purpose(goal, statement)} It is at line {statement.line}."
+    purpose = _purpose(goal, statement)
+    why = f"This line raised {what}. {purpose} That code is at line {statement.line}."
     is_skipped = frame.line < statement.line and _is_users_own(goal, statement)
     is_signal = {"set", "release", "task_done"}.intersection(goal.need.methods)
     place = paths.at(statement.file, statement.line)

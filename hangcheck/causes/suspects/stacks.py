@@ -70,7 +70,7 @@ def _is_inside(waiter: Actor, holder: Actor, holding: Frame) -> bool:
 
 def _waits(actor: Actor, kind: Kind) -> Iterator[tuple[float, Frame, str]]:
     if kind == "busy-loop" and (frame := actor.loop_frame) and frame.loop:
-        why = f"The loop at line {frame.loop.line} goes round, and its way out never comes."
+        why = f"The loop at line {frame.loop.line} keeps going, and never meets its exit condition."
         yield 0.55, frame, why
     if kind == "slow" and (frame := actor.loop_frame) and frame.loop and is_outside_python(frame):
         why = f"The work is in the loop at line {frame.loop.line}, which may be long or endless."

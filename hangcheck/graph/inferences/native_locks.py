@@ -33,7 +33,7 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     )
     lock.owner = by_symbols or lock.owner
     lock.name = lock.name if thread.native_lock else f"a lock inside {lock.owner}"
-    note = f"That lock notes no holder, but {lock.owner} has called {holders[0].title}."
+    note = f"That lock records no holder, but {lock.owner} has called {holders[0].title}."
     return Wait("lock", f"waits for {lock.name}", lock, holders, basis="text", notes=[note])
 
 

@@ -51,7 +51,8 @@ def _own_queue(scene: Scene, actor: Actor) -> Wait | None:
     for frame in (frame for frame in actor.frames if frame.loop):
         for site in sites_in(scene, frame):
             if site.method == "get" and frame.refs.get(site.target) == wait.resource.key:
-                note = f"Only it takes from that queue, at {paths.at(site.file, site.line)}."
+                place = paths.at(site.file, site.line)
+                note = f"Only this same thread or task takes from that queue, at {place}."
                 return replace(wait, possible_wakers=[actor], relation="holder", notes=[note])
     return None
 
