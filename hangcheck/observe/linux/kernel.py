@@ -47,7 +47,8 @@ def threads(pid: int) -> set[int] | None:
 def counters(pid: int) -> dict[int, Counters]:
     found = {}
     for tid in proc.numbers(f"/proc/{pid}/task"):
-        if totals := proc.read(f"/proc/{pid}/task/{tid}/schedstat").split():
+        totals = proc.read(f"/proc/{pid}/task/{tid}/schedstat").split()
+        if totals and proc.has_scheduler_totals():
             found[tid] = Counters(int(totals[0]), int(totals[1]), int(totals[2]))
         elif fields := proc.stat_fields(f"/proc/{pid}/task/{tid}/stat"):
             ticks = int(fields[14]) + int(fields[15])

@@ -1,5 +1,6 @@
 """Small reads of /proc, and the few calls that Python's standard library lacks."""
 
+import functools
 import os
 
 
@@ -25,6 +26,16 @@ def stat_fields(path: str) -> list[bytes]:
     head, _, tail = read(path).rpartition(b") ")
     pid, _, name = head.partition(b" (")
     return [b"", pid, name, *tail.split()] if tail else []
+
+
+@functools.cache
+def has_scheduler_totals() -> bool:
+    """Return whether `schedstat` files count anything. This process has surely had a turn.
+
+    An older kernel that has no CONFIG_SCHEDSTATS and is booted with `nodelayacct` prints "0 0 0"
+    for every thread (proc_pid_schedstat in fs/proc/base.c), as if none ever ran.
+    """
+    return read("/proc/self/schedstat").split() not in ([], [b"0", b"0", b"0"])
 
 
 def numbers(folder: str) -> list[int]:

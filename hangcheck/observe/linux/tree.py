@@ -106,7 +106,7 @@ class LinuxTree(Tree):
         except OSError:  # It has ended, and another may come to have its id.
             os.close(self._clock_files.pop((pid, tid)))
             return None
-        return int(text.partition(b" ")[0]) if text else None
+        return int(text.partition(b" ")[0]) if text and proc.has_scheduler_totals() else None
 
     def wait_site(self, pid: int, tid: int) -> str:
         words = proc.read(f"/proc/{pid}/task/{tid}/syscall").split()
