@@ -2,9 +2,12 @@
 
 import os
 
+from support import READY
+
 from hangcheck.model.snapshot import Process, Syscall, Thread
 from hangcheck.observe.linux import descriptors, kernel, proc
 from hangcheck.observe.platform import new_tree
+from hangcheck.observe.tree import Member
 
 
 def describe(fd, call="read"):
@@ -21,3 +24,12 @@ def test_a_scheduler_that_counts_nothing_shows_no_standstill(monkeypatch):
     before = kernel.counters(pid)[pid]
     assert not kernel.counters(pid)[pid].stands(before)
     assert new_tree(pid).thread_clock(pid, pid) is None
+
+
+def test_a_posix_timer_counts_where_the_kernel_lists_none(lab, monkeypatch):
+    create = "ctypes.CDLL('librt.so.1').timer_create(1, None, ctypes.byref(ctypes.c_void_p()))"
+    child = lab.stuck(f"import ctypes, time\n{create}\n{READY}time.sleep(99)")
+    read = proc.read
+    monkeypatch.setattr(proc, "read", lambda at: b"" if at.endswith("/timers") else read(at))
+    monkeypatch.setattr(kernel, "_LISTS_TIMERS", False)
+    assert kernel.process_of(Member(child.pid, 0, 0)).posix_timers

@@ -16,8 +16,9 @@ _STATES: dict[bytes, State] = {
     b"t": "stopped", b"Z": "zombie", b"X": "zombie",
 }  # fmt: skip
 _PF_FORKNOEXEC = 0x40
-_STATUS = re.compile(rb"^(TracerPid|SigCgt|ShdPnd):\s*(\w+)", re.MULTILINE)
+_STATUS = re.compile(rb"^(TracerPid|SigQ|SigCgt|ShdPnd):\s*(\w+)", re.MULTILINE)
 _MACHINE = os.uname().machine
+_LISTS_TIMERS = os.path.exists("/proc/self/timers")
 _TICKS = os.sysconf("SC_CLK_TCK")
 _BOOT = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
@@ -56,6 +57,17 @@ def counters(pid: int) -> dict[int, Counters]:
     return found
 
 
+def _count_posix_timers(folder: str, status: dict[bytes, bytes]) -> int:
+    """Return the number of the process's POSIX timers, or an upper bound on it.
+
+    The `timers` file needs CONFIG_CHECKPOINT_RESTORE (fs/proc/base.c). Without it, `SigQ` has to
+    do: that counts the user's queued signals, and each timer reserves one (alloc_posix_timer).
+    """
+    if _LISTS_TIMERS:
+        return proc.read(f"{folder}/timers").count(b"ID:")
+    return int(status.get(b"SigQ", 0))
+
+
 def process_of(member: Member) -> Process | None:
     folder = f"/proc/{member.pid}"
     fields = proc.stat_fields(f"{folder}/stat")
@@ -73,7 +85,7 @@ def process_of(member: Member) -> Process | None:
         traced=int(status.get(b"TracerPid", 0)) != 0,
         caught=_signals(status.get(b"SigCgt", b"0")),
         pending=_signals(status.get(b"ShdPnd", b"0")),
-        posix_timers=proc.read(f"{folder}/timers").count(b"ID:"),
+        posix_timers=_count_posix_timers(folder, status),
     )
     if member.zombie and len(fields) > 52 and (code := int(fields[52])):
         process.deaths = [death_of(member.pid, code)]
