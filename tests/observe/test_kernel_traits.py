@@ -2,6 +2,7 @@
 
 import os
 
+import pytest
 from support import READY
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
@@ -33,3 +34,9 @@ def test_a_posix_timer_counts_where_the_kernel_lists_none(lab, monkeypatch):
     monkeypatch.setattr(proc, "read", lambda at: b"" if at.endswith("/timers") else read(at))
     monkeypatch.setattr(kernel, "_LISTS_TIMERS", False)
     assert kernel.process_of(Member(child.pid, 0, 0)).posix_timers
+
+
+@pytest.mark.parametrize("name", ["timerfd", "pidfd", "signalfd"])
+def test_a_file_is_not_known_by_its_name(tmp_path, name):
+    with open(tmp_path / name, "w") as file:
+        assert describe(file.fileno()).descriptors[file.fileno()].kind == "file"

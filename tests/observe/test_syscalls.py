@@ -1,3 +1,6 @@
+import os
+import select
+import socket
 import struct
 import time
 
@@ -59,3 +62,48 @@ def test_only_a_deadline_tells_how_long_is_left(monkeypatch, number, arguments, 
 
 def test_another_architecture_is_not_guessed_at():
     assert decoded("riscv64", 98, 0x50, 0).call == "other"
+
+
+@pytest.mark.parametrize(
+    ("events", "fds", "write_fds"),
+    [(select.POLLWRNORM, [], [5]), (select.POLLRDNORM | select.POLLOUT, [5], [5])],
+)
+def test_the_other_names_for_readable_and_writable(monkeypatch, events, fds, write_fds):
+    monkeypatch.setitem(MEMORY, 0x77, struct.pack("ihh", 5, events, 0))
+    call = decoded("x86_64", 271, 0x77, 1)
+    assert (call.fds, call.write_fds) == (fds, write_fds)
+
+
+def waiting_on(epoll):
+    line = f"232 {epoll.fileno():#x} 0x0 0x1 0xffffffff 0x0 0x0 0x7ffc00000000 0x7f0000000000"
+    return decode(line.encode(), "x86_64", os.getpid(), 0, None)
+
+
+@pytest.fixture
+def pipe():
+    ends = os.pipe()
+    yield ends
+    for fd in ends:
+        os.close(fd)
+
+
+def test_an_edge_triggered_wait_for_room_alone_is_a_write(pipe):
+    with select.epoll() as epoll:
+        epoll.register(pipe[1], select.EPOLLOUT | select.EPOLLET)
+        assert waiting_on(epoll).write_fds == [pipe[1]]
+
+
+@pytest.mark.parametrize("successor", [socket.socket, select.epoll])
+def test_a_reused_number_does_not_stand_for_the_file_that_epoll_has(pipe, successor):
+    with select.epoll() as epoll, successor() as other, open(os.dup(pipe[0])) as copy:
+        epoll.register(copy, select.EPOLLIN)
+        assert waiting_on(epoll).fds == [copy.fileno()]
+        os.dup2(other.fileno(), copy.fileno())
+        assert waiting_on(epoll).fds == [-1]
+
+
+def test_a_fifo_is_no_epoll_whatever_its_name(tmp_path):
+    os.mkfifo(tmp_path / "eventpoll")
+    with select.epoll() as epoll, open(tmp_path / "eventpoll", "r+b", buffering=0) as fifo:
+        epoll.register(fifo, select.EPOLLIN)
+        assert waiting_on(epoll).fds == [fifo.fileno()]

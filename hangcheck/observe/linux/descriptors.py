@@ -176,11 +176,11 @@ class Descriptors:
             path = "/dev/pts/" + target.removeprefix(_MASTER)
             pids = self._pids(path)
             return Descriptor("terminal", path, path, pids, pids, outside=True)
-        if "timerfd" in target:
+        if target == "anon_inode:[timerfd]":
             return Descriptor("timer", timed=_info(pid, fd, "it_value") != "(0, 0)")
-        if "pidfd" in target:
+        if target == "anon_inode:[pidfd]":
             return Descriptor("pidfd", pid=int(_info(pid, fd, "Pid") or 0))
-        if "signalfd" in target:
+        if target == "anon_inode:[signalfd]":
             return Descriptor("signal")
         if _TERMINAL.match(target):
             readers = self._pids(_MASTER + target.removeprefix("/dev/pts/"))

@@ -37,10 +37,14 @@ _ON_DESCRIPTOR: dict[str, Call] = {
 _FUTEX_WAITS = (0, 6, 9, 11, 13)  # WAIT, LOCK_PI, WAIT_BITSET, WAIT_REQUEUE_PI, LOCK_PI2
 _FUTEX_BY_DEADLINE, _FUTEX_REALTIME = 9, 256
 _BLOCKING_LOCKS = (7, 38)  # F_SETLKW, F_OFD_SETLKW
-_OUT = 4  # POLLOUT and EPOLLOUT
+# poll and epoll share these bits, which fs/select.c groups as POLLIN_SET and POLLOUT_SET.
+_IN = 0x1 | 0x2 | 0x40 | 0x80  # POLLIN, POLLPRI, POLLRDNORM, POLLRDBAND
+_OUT = 0x4 | 0x100 | 0x200  # POLLOUT, POLLWRNORM, POLLWRBAND
 _EDGE = 1 << 31  # EPOLLET
 _MOST_FDS = 65536
-_MEMBER = re.compile(rb"^tfd:\s*(\d+) events:\s*(\w+)", re.MULTILINE)
+_NO_DESCRIPTOR = -1
+"""This stands for an awaited file that cannot be looked up, which rules out a proof."""
+_MEMBER = re.compile(rb"^tfd:\s*(\d+) events:\s*(\w+)(?:.* ino:(\w+))?", re.MULTILINE)
 
 Read = Callable[[int, int], bytes]
 
@@ -52,18 +56,37 @@ def _int(value: int) -> int:
 def _watch(call: Syscall, fd: int, events: int) -> None:
     if events & _OUT:
         call.write_fds.append(fd)
-    if events & 3 or not events & _OUT:
+    if events & _IN or not events & _OUT:
         call.fds.append(fd)
 
 
+def _is_another_file(path: str, link: str, inode: int) -> bool:
+    """Return whether a descriptor is no longer open on the file that epoll was given.
+
+    epoll keeps a file for as long as any copy of it is open, and lists it under the number that it
+    had then (ep_show_fdinfo in fs/eventpoll.c). A file on disk is not checked: `stat` could block,
+    and a wait on one is never proven.
+    """
+    if link.startswith(("pipe:", "socket:")):
+        return not link.endswith(f"[{inode}]")
+    try:
+        return link.startswith("anon_inode:") and os.stat(path).st_ino != inode
+    except OSError:
+        return True
+
+
 def _epoll_members(pid: int, fd: int, call: Syscall, depth: int = 0) -> None:
-    for number, events in _MEMBER.findall(proc.read(f"/proc/{pid}/fdinfo/{fd}")):
-        if depth < 4 and "eventpoll" in proc.link(f"/proc/{pid}/fd/{int(number)}"):
+    for number, events, inode in _MEMBER.findall(proc.read(f"/proc/{pid}/fdinfo/{fd}")):
+        path = f"/proc/{pid}/fd/{int(number)}"
+        link = proc.link(path)
+        if inode and _is_another_file(path, link, int(inode, 16)):
+            call.fds.append(_NO_DESCRIPTOR)
+        elif depth < 4 and link == "anon_inode:[eventpoll]":
             _epoll_members(pid, int(number), call, depth + 1)
         else:
             # An edge-triggered watcher asks for room to write always, and not when it lacks it.
             mask = int(events, 16)
-            _watch(call, int(number), mask & ~_OUT if mask & _EDGE else mask)
+            _watch(call, int(number), mask & ~_OUT if mask & _EDGE and mask & _IN else mask)
 
 
 def _limit(name: str, args: list[int], read: Read) -> float:
