@@ -1,12 +1,15 @@
 """Traits of Linux and its C library on which a proof depends, each checked or copied here."""
 
 import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 from support import READY
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
-from hangcheck.observe.linux import descriptors, kernel, proc
+from hangcheck.observe.linux import alarms, descriptors, kernel, proc
 from hangcheck.observe.platform import new_tree
 from hangcheck.observe.tree import Member
 
@@ -40,3 +43,18 @@ def test_a_posix_timer_counts_where_the_kernel_lists_none(lab, monkeypatch):
 def test_a_file_is_not_known_by_its_name(tmp_path, name):
     with open(tmp_path / name, "w") as file:
         assert describe(file.fileno()).descriptors[file.fileno()].kind == "file"
+
+
+@pytest.mark.parametrize(("caught", "has_none"), [([], True), (["SIGALRM"], False)])
+def test_a_handler_shows_that_the_c_library_may_have_set_an_alarm(lab, caught, has_none):
+    child = lab.start("cat", stdin=subprocess.PIPE)
+    lab.wait_at_rest(child.pid)
+    assert alarms.has_none(Process(child.pid, caught=caught), [shutil.which("cat")]) == has_none
+
+
+@pytest.mark.parametrize("name", ["libc-client.so", "libgone.so (deleted)"])
+def test_only_the_c_library_goes_unsearched_for_alarms(lab, monkeypatch, name):
+    (lab.path / "libc-client.so").write_bytes(b"\x7fELF\0alarm\0")
+    files = {"/lib/libc.so.6": 0, str(lab.path / name): 0}
+    monkeypatch.setattr(alarms.Maps, "files", lambda _: files)
+    assert not alarms.has_none(Process(os.getpid()), [sys.executable])

@@ -109,7 +109,7 @@ class LinuxInspector(Inspector):
         found = {each.process.pid: each for each in views if each}
         for child in (each.process for each in found.values() if not each.is_python):
             tried = found[child.ppid].spawned.get(child.pid) if child.ppid in found else None
-            if tried and alarms.has_none(child.pid, tried):
+            if tried and alarms.has_none(child, tried):
                 child.alarm = False
         return list(found.values())
 
