@@ -1,5 +1,6 @@
 """Traits of Linux and its C library on which a proof depends, each checked or copied here."""
 
+import ctypes
 import os
 import shutil
 import subprocess
@@ -58,3 +59,14 @@ def test_only_the_c_library_goes_unsearched_for_alarms(lab, monkeypatch, name):
     files = {"/lib/libc.so.6": 0, str(lab.path / name): 0}
     monkeypatch.setattr(alarms.Maps, "files", lambda _: files)
     assert not alarms.has_none(Process(os.getpid()), [sys.executable])
+
+
+def test_an_io_uring_with_no_mapping():
+    io_uring_setup, parameters = 425, ctypes.create_string_buffer(120)
+    fd = ctypes.CDLL(None).syscall(io_uring_setup, 4, parameters)
+    if fd < 0:
+        pytest.skip("io_uring is not allowed here")
+    try:
+        assert describe(fd).async_io
+    finally:
+        os.close(fd)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from hangcheck.model.hosts import Connection
 from hangcheck.model.snapshot import Descriptor, Process
-from hangcheck.observe.linux import locks, proc, sockets
+from hangcheck.observe.linux import locks, proc, rings, sockets
 from hangcheck.observe.linux.maps import Maps
 from hangcheck.observe.linux.namespaces import namespace
 
@@ -99,6 +99,7 @@ class Descriptors:
                     end.received = self._received(process.pid, fd, end)
         if self._thorough:
             self._find_devices()
+            self._find_unmapped_rings()
             self._find_locks()
             if any(process.descriptors for process in self._processes):
                 self._find_exposure()
@@ -126,6 +127,13 @@ class Descriptors:
         devices = {name: self._pids(name) for name in self._holders if _ACCELERATOR.match(name)}
         for process in self._processes:
             process.devices = [name for name, pids in devices.items() if process.pid in pids]
+
+    def _find_unmapped_rings(self) -> None:
+        """A ring made with IORING_SETUP_NO_MMAP (io_uring/io_uring.c) shows in no mapping."""
+        holders = self._holders.get(rings.RING, ())
+        pids = {pid for pid, fd in holders if not rings.is_empty_batch(pid, fd)}
+        for process in self._processes:
+            process.async_io |= process.pid in pids
 
     def _find_locks(self) -> None:
         """One who polls for a file's lock is not among its waiters, so only the holders show."""

@@ -3,12 +3,12 @@
 from hangcheck.observe.linux import proc
 from hangcheck.observe.linux.maps import Maps
 
-_RING = "anon_inode:[io_uring]"
+RING = "anon_inode:[io_uring]"
 _EPOLL_BATCH = b"0xff"
 """libuv's ring for epoll_ctl has 256 entries. Its ring for files has 64, and a kernel thread."""
 
 
-def _is_empty_batch(pid: int, fd: int) -> bool:
+def is_empty_batch(pid: int, fd: int) -> bool:
     """libuv waits for each batch as it submits it. Before Linux 5.18, fdinfo does not tell."""
     lines = proc.read(f"/proc/{pid}/fdinfo/{fd}").splitlines()
     info = {name: value.strip() for name, _, value in (line.partition(b":") for line in lines)}
@@ -25,7 +25,7 @@ def has_async_io(pid: int, maps: Maps) -> bool:
     if not any("/uvloop/" in name for name in maps.files()):
         return True
     fds = (
-        fd for fd in proc.numbers(f"/proc/{pid}/fd") if proc.link(f"/proc/{pid}/fd/{fd}") == _RING
+        fd for fd in proc.numbers(f"/proc/{pid}/fd") if proc.link(f"/proc/{pid}/fd/{fd}") == RING
     )
     # Each of libuv's rings is mapped in two parts. Any other part is of a ring that is unknown.
-    return mapped != 2 * sum(_is_empty_batch(pid, fd) for fd in fds)
+    return mapped != 2 * sum(is_empty_batch(pid, fd) for fd in fds)
