@@ -70,3 +70,21 @@ def test_an_io_uring_with_no_mapping():
         assert describe(fd).async_io
     finally:
         os.close(fd)
+
+
+def test_a_queued_descriptor_where_fdinfo_does_not_count_them(lab, monkeypatch):
+    read = proc.read
+    monkeypatch.setattr(proc, "read", lambda at: read(at).replace(b"scm_fds", b"other"))
+    code = "import os, socket\nnear, far = socket.socketpair()\n"
+    code += READY + "input()\nsocket.send_fds(near, [b'x'], [1])\nprint(flush=True)\ninput()"
+    child = lab.stuck(code, stdin=subprocess.PIPE)
+
+    def is_exposed():
+        process = Process(child.pid, threads=[Thread(1, syscall=Syscall("read", fds=[0]))])
+        descriptors.Descriptors([process], set(), thorough=True).fill()
+        return process.exposed
+
+    assert not is_exposed()
+    print(file=child.stdin, flush=True)
+    child.stdout.readline()
+    assert is_exposed()

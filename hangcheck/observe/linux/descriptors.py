@@ -157,7 +157,9 @@ class Descriptors:
             pid, fd = self._holders[target][0]
             found = self._sockets(pid).get(int(target[8:-1]))
             peer = f"socket:[{found.peer}]"
-            if _info(pid, fd, "scm_fds") not in ("", "0"):
+            # Older kernels lack this count (unix_show_fdinfo), so any message may hold one there.
+            queued = _info(pid, fd, "scm_fds")
+            if queued != "0" if queued else found.has_unread_data:
                 exposed.add(pid)
             elif found.kind == "unix" and found.is_connected and peer not in self._holders:
                 holder = self._held_outside.get(peer)
@@ -225,7 +227,7 @@ class Descriptors:
 
     def _socket(self, pid: int, fd: int, target: str, direct: bool) -> Descriptor:
         inode = int(target[8:-1])
-        kind, peer, address, settled, accepted, _ = self._sockets(pid).get(inode)
+        kind, peer, address, settled, accepted, *_ = self._sockets(pid).get(inode)
         other = f"socket:[{peer}]"
         pids = self._pids(other)
         outside = not pids or self._is_outside(target) or self._is_outside(other)

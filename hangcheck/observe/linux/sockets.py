@@ -15,7 +15,7 @@ from hangcheck.observe.linux import proc
 from hangcheck.observe.linux.namespaces import namespace
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _DUMP_REQUEST = 4, 20, 0x301
-_SHOW_NAME_AND_PEER, _NAME, _PEER, _SHUTDOWN = 5, 0, 2, 6
+_SHOW, _NAME, _PEER, _QUEUES, _SHUTDOWN = 0x15, 0, 2, 4, 6
 _BYTES_RECEIVED = 128  # in struct tcp_info
 _INFO, _INODE = 2, 68  # INET_DIAG_INFO, and the last field of struct inet_diag_msg
 _ESTABLISHED, _FIN_WAIT1, _FIN_WAIT2, _LISTENING = 1, 4, 5, 10
@@ -33,6 +33,8 @@ class Socket(NamedTuple):
     accepted: bool = False
     is_connected: bool = False
     """The socket has a peer on this machine, though that has no inode until it is accepted."""
+    has_unread_data: bool = False
+    """This is known only of a Unix socket."""
 
 
 class _Row(NamedTuple):
@@ -134,7 +136,7 @@ class Sockets:
     @functools.cached_property
     def _unix(self) -> dict[int, Socket]:
         found = {}
-        request = struct.pack("BBHIII8x", socket.AF_UNIX, 0, 0, _ANY_STATE, 0, _SHOW_NAME_AND_PEER)
+        request = struct.pack("BBHIII8x", socket.AF_UNIX, 0, 0, _ANY_STATE, 0, _SHOW)
         with contextlib.suppress(OSError, struct.error):
             for message in _messages(self._pid, request):
                 _, kind, state, _, inode = struct.unpack_from("BBBBI", message)
@@ -145,7 +147,11 @@ class Sockets:
                 # Anyone can send to a datagram socket that has a name.
                 listens = state == _LISTENING or (kind == socket.SOCK_DGRAM and bool(name))
                 found[inode] = Socket(
-                    "listener" if listens else "unix", peer, name, is_connected=is_open
+                    "listener" if listens else "unix",
+                    peer,
+                    name,
+                    is_connected=is_open,
+                    has_unread_data=any(extra.get(_QUEUES, b"")[:4]),
                 )
         return found
 
