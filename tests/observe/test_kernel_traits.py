@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from support import READY
+from support import READY, until
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
-from hangcheck.observe.linux import alarms, descriptors, kernel, proc
+from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, proc
+from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 from hangcheck.observe.tree import Member
 
@@ -88,3 +90,17 @@ def test_a_queued_descriptor_where_fdinfo_does_not_count_them(lab, monkeypatch):
     print(file=child.stdin, flush=True)
     child.stdout.readline()
     assert is_exposed()
+
+
+@pytest.mark.parametrize("memory_opens", [False, True])
+def test_a_process_whose_main_thread_has_ended_hides_its_files(lab, monkeypatch, memory_opens):
+    code = (
+        "import ctypes, threading, time\nthreading.Thread(target=time.sleep, args=[99]).start()\n"
+    )
+    child = lab.stuck(code + READY + "ctypes.CDLL(None).pthread_exit(0)")
+    until(lambda: b") Z " in Path(f"/proc/{child.pid}/stat").read_bytes())
+    if memory_opens:
+        live_memory = inspector.LiveMemory
+        monkeypatch.setattr(inspector, "LiveMemory", lambda _: live_memory(os.getpid()))
+    snapshot = Observer(new_tree(child.pid), str(lab.path)).take_snapshot()
+    assert not snapshot.closed and "its main thread has ended" in snapshot.notes[0]

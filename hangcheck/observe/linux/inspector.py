@@ -46,6 +46,7 @@ _OPAQUE = (
     "called"
 )
 _MANY_TASKS = f"it has more than {MOST_TASKS:,} tasks, so not all were read and no hang is proven"
+_NO_MAIN_THREAD = "its main thread has ended, so the kernel does not show its files or its memory"
 _CORE_SHARE = 4
 """The fewest processes for which another core is worth a fork."""
 _TRIES_FOR_DOZERS = 100
@@ -140,6 +141,8 @@ class LinuxInspector(Inspector):
             memory = LiveMemory(member.pid)
         except OSError:
             view.note = "the kernel does not let hangcheck read it (ptrace is denied)"
+            if kernel.has_lost_main_thread(member.pid):
+                view.note = _NO_MAIN_THREAD
             view.is_python = "python" in process.name.lower()
             process.threads = [kernel.thread_of(member.pid, tid, None) for tid in view.counters]
             return view
@@ -201,10 +204,13 @@ class LinuxInspector(Inspector):
             if thread.syscall and thread.syscall.call == "futex":
                 thread.syscall.shared = key(thread.syscall.address)
         process.threads = sorted(process.threads + fresh, key=lambda t: (not t.main, t.tid))
+        has_lost_main = any(t.main and t.state == "zombie" for t in process.threads)
         process.threads = [thread for thread in process.threads if thread.state != "zombie"]
         view.readable = all(t.syscall or t.state != "blocked" for t in process.threads)
         if not view.readable:
             view.note = "the kernel does not show what its threads wait in"
+        elif has_lost_main and process.threads:  # Older kernels still let its memory be opened.
+            view.readable, view.note = False, _NO_MAIN_THREAD
         process.libraries = self._known.mapped(maps.files())
         process.async_io = has_async_io(process.pid, maps)
         if self._known.drivers(process):  # Progress depends on this, so even a quick look needs it.

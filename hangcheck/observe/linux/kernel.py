@@ -92,6 +92,11 @@ def process_of(member: Member) -> Process | None:
     return process
 
 
+def has_lost_main_thread(pid: int) -> bool:
+    """Return whether the main thread has ended, after which /proc/PID/fd and `maps` are empty."""
+    return proc.stat_fields(f"/proc/{pid}/stat")[3:4] == [b"Z"]
+
+
 def thread_of(pid: int, tid: int, memory: Memory | None) -> Thread:
     folder = f"/proc/{pid}/task/{tid}"
     fields = proc.stat_fields(f"{folder}/stat") or [b"", b"", b"", b"X"]
