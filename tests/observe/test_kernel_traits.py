@@ -11,7 +11,7 @@ import pytest
 from support import READY, until
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
-from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, proc
+from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, locks, proc
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 from hangcheck.observe.tree import Member
@@ -76,7 +76,9 @@ def test_an_io_uring_with_no_mapping():
 
 def test_a_queued_descriptor_where_fdinfo_does_not_count_them(lab, monkeypatch):
     read = proc.read
-    monkeypatch.setattr(proc, "read", lambda at: read(at).replace(b"scm_fds", b"other"))
+    monkeypatch.setattr(
+        proc, "read", lambda at, **how: read(at, **how).replace(b"scm_fds", b"other")
+    )
     code = "import os, socket\nnear, far = socket.socketpair()\n"
     code += READY + "input()\nsocket.send_fds(near, [b'x'], [1])\nprint(flush=True)\ninput()"
     child = lab.stuck(code, stdin=subprocess.PIPE)
@@ -104,3 +106,18 @@ def test_a_process_whose_main_thread_has_ended_hides_its_files(lab, monkeypatch,
         monkeypatch.setattr(inspector, "LiveMemory", lambda _: live_memory(os.getpid()))
     snapshot = Observer(new_tree(child.pid), str(lab.path)).take_snapshot()
     assert not snapshot.closed and "its main thread has ended" in snapshot.notes[0]
+
+
+def test_a_lock_with_more_waiters_than_fit_in_a_page(lab):
+    code = f"""
+import fcntl, os, threading, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])  # Each CPU lists its newest lock first.
+held, newer = open("held", "w"), open("newer", "w")
+fcntl.flock(held, fcntl.LOCK_EX)
+fcntl.flock(newer, fcntl.LOCK_EX)
+for _ in range(100):
+    threading.Thread(target=fcntl.flock, args=(open("held"), fcntl.LOCK_SH)).start()
+{READY}time.sleep(99)
+"""
+    child = lab.stuck(code)
+    assert locks.blocking(child.pid, str((lab.path / "held").stat().st_ino))

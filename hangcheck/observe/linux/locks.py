@@ -13,7 +13,9 @@ def blocking(pid: int, inode: str) -> set[Lock]:
     """
     held: dict[bytes, Lock] = {}
     found = set()
-    for number, *words in map(bytes.split, proc.read("/proc/locks").splitlines()):
+    # A lock and all its waiters are one record (locks_show in fs/locks.c).
+    table = proc.read("/proc/locks", has_long_records=True)
+    for number, *words in map(bytes.split, table.splitlines()):
         if words[0] != b"->":
             held[number] = tuple(words)
         elif (not inode or words[5].endswith(f":{inode}".encode())) and int(words[4]) in (pid, -1):

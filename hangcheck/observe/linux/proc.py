@@ -4,15 +4,20 @@ import functools
 import os
 
 
-def read(path: str) -> bytes:
-    """A whole file; empty if it is gone or forbidden."""
+def read(path: str, has_long_records: bool = False) -> bytes:
+    """A whole file; empty if it is gone or forbidden.
+
+    A read gives as many whole records as fit in a page (seq_read in fs/seq_file.c). So a first read
+    of under half a page has reached the end, unless a record can be longer than that.
+    """
     try:
         fd = os.open(path, os.O_RDONLY | os.O_CLOEXEC)
     except OSError:
         return b""
     try:
         chunks = [os.read(fd, 4096)]
-        while len(chunks[0]) > 2048 and (chunk := os.read(fd, 1 << 16)):
+        may_have_more = has_long_records or len(chunks[0]) > 2048
+        while may_have_more and (chunk := os.read(fd, 1 << 16)):
             chunks.append(chunk)
         return b"".join(chunks)
     except OSError:
