@@ -11,7 +11,7 @@ import pytest
 from support import READY, until
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
-from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, locks, proc
+from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, locks, proc, sockets
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 from hangcheck.observe.tree import Member
@@ -121,3 +121,11 @@ for _ in range(100):
 """
     child = lab.stuck(code)
     assert locks.blocking(child.pid, str((lab.path / "held").stat().st_ino))
+
+
+@pytest.mark.parametrize("kind", ["file", "fifo"])
+def test_a_file_is_never_borrowed(tmp_path, monkeypatch, kind):
+    monkeypatch.delattr(sockets, "borrowed")
+    (os.mkfifo if kind == "fifo" else Path.touch)(tmp_path / "awaited")
+    with open(tmp_path / "awaited", "r+b", buffering=0) as file:
+        assert describe(file.fileno()).descriptors[file.fileno()].kind == kind

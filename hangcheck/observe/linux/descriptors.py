@@ -243,8 +243,8 @@ class Descriptors:
         return found
 
     def _file(self, pid: int, fd: int, target: str) -> Descriptor:
-        # stat() could block on a dead network file system; only a pipe knows its capacity.
-        if self._capacity(pid, fd):
+        # A file must not be borrowed: closing the copy would wait for its server (fuse_flush).
+        if proc.is_fifo(f"/proc/{pid}/fd/{fd}"):
             writers = self._ends(target, stat.S_IWUSR)
             readers = self._ends(target, stat.S_IRUSR)
             return Descriptor("fifo", target, target, readers, writers, outside=True)

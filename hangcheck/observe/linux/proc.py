@@ -2,6 +2,14 @@
 
 import functools
 import os
+import stat
+
+_STATX = {"x86_64": 332, "aarch64": 291}
+_AT_FDCWD = -100
+_AT_STATX_DONT_SYNC = 0x4000
+_STATX_TYPE = 1
+_STATX_BYTES = 256
+_STATX_MODE_OFFSET = 28
 
 
 def read(path: str, has_long_records: bool = False) -> bytes:
@@ -55,6 +63,24 @@ def link(path: str) -> str:
         return os.readlink(path)
     except OSError:
         return ""
+
+
+def is_fifo(path: str) -> bool:
+    """Return whether a path leads to a FIFO, without asking a file server that may be dead.
+
+    NFS and FUSE answer from their cache under AT_STATX_DONT_SYNC (fuse_update_get_attr in
+    fs/fuse/dir.c). The call is made by number, since an older C library has no `statx`.
+    """
+    import ctypes
+
+    if (number := _STATX.get(os.uname().machine)) is None:
+        return False
+    name = ctypes.create_string_buffer(os.fsencode(path))
+    answer = ctypes.create_string_buffer(_STATX_BYTES)
+    arguments = ctypes.addressof(name), _AT_STATX_DONT_SYNC, _STATX_TYPE, ctypes.addressof(answer)
+    if libc("syscall", number, _AT_FDCWD, *arguments) != 0:
+        return False
+    return stat.S_ISFIFO(ctypes.c_uint16.from_buffer(answer, _STATX_MODE_OFFSET).value)
 
 
 def libc(function: str, *arguments: int) -> int:
