@@ -25,3 +25,13 @@ def test_received_bytes_are_counted_even_where_no_socket_can_be_borrowed(monkeyp
         process = Process(os.getpid(), threads=[Thread(1, syscall=call)])
         Descriptors([process], set(), thorough=False).fill()
         assert process.descriptors[client.fileno()].received == 300
+
+
+def test_a_borrowed_socket_stays_blocking_under_a_default_timeout():
+    with socket.socket(socket.AF_UNIX) as theirs:
+        socket.setdefaulttimeout(5)
+        try:
+            assert not sockets.has_timeout(os.getpid(), theirs.fileno())
+        finally:
+            socket.setdefaulttimeout(None)
+        assert os.get_blocking(theirs.fileno())

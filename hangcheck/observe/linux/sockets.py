@@ -232,7 +232,9 @@ def borrowed(pid: int, fd: int) -> Iterator[int]:
 
 def _options(pid: int, fd: int, level: int, *names: int) -> list[bytes] | None:
     with borrowed(pid, fd) as copy, contextlib.suppress(OSError, ValueError):
-        handle = socket.socket(fileno=copy)
+        # Under a default timeout, Python would set O_NONBLOCK, which the program's own descriptor
+        # shares. It leaves the flag alone if it is told that the socket has it already.
+        handle = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK, fileno=copy)
         try:
             return [handle.getsockopt(level, name, _BYTES_RECEIVED + 8) for name in names]
         finally:
