@@ -89,7 +89,8 @@ def _is_shell(environment: Environment, pid: int) -> bool:
     The tasks of an srun from such a shell inherit SLURM_PTY_PORT, but not its terminal.
     """
     step = environment.get("SLURM_STEP_ID", "")
-    if step.isdecimal() and int(step) >= _SPECIAL_STEPS:
+    # setup_env in src/common/env.c prints these with "%d", and env_array_for_step with "%u".
+    if step.startswith("-") or (step.isdecimal() and int(step) >= _SPECIAL_STEPS):
         return True
     return "SLURM_PTY_PORT" in environment and _has_terminal(pid)
 
@@ -107,6 +108,16 @@ def _innermost(environment: Environment, pid: int) -> Launcher | None:
     return next(iter(found), None)
 
 
+def _is_whole_slurm_step(environment: Environment) -> bool:
+    """Return whether srun itself has set PMI_RANK, so that its step tells one job from another.
+
+    Slurm's plugins do (mpi_pmi2.c, mpi_cray_shasta.c), and set no PMI_KVSNAME. Hydra, which is
+    known by MPI_LOCALRANKID, uses steps only to start its proxies.
+    """
+    is_same_size = environment.get(_SRUN.world) == environment.get(_PMI.world)
+    return is_same_size and "MPI_LOCALRANKID" not in environment
+
+
 def identify(
     environment: Environment, pid: int, told: tuple[int, int] | None = None
 ) -> Identity | None:
@@ -117,6 +128,8 @@ def identify(
         return None
     names = ("HANGCHECK_JOB_ID", "SLURM_JOB_ID", *(launcher.marks if launcher else ()))
     marks = [str(place[1]), *(environment.get(name, "") for name in names)]
+    if launcher is _PMI and _is_whole_slurm_step(environment):
+        marks.append(environment.get("SLURM_STEP_ID", ""))
     if launcher is _TORCHRUN and environment.get("LOCAL_WORLD_SIZE") == str(place[1]):
         # One torchrun for the whole job. Its run id may be "none", but its log folder is new.
         marks.append(environment.get("TORCHELASTIC_ERROR_FILE", "").rpartition("/attempt_")[0])

@@ -13,6 +13,8 @@ BATCH = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"}
 STEP = BATCH | {"SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "3"}
 MPI = {"OMPI_COMM_WORLD_RANK": "1", "OMPI_COMM_WORLD_SIZE": "2", "PMIX_NAMESPACE": "a"}
 TORCH = {"RANK": "5", "WORLD_SIZE": "8", "TORCHELASTIC_RUN_ID": "x", "MASTER_PORT": "1"}
+PMI = {"PMI_RANK": "3", "PMI_SIZE": "4"}
+HYDRA = PMI | {"MPI_LOCALRANKID": "0"}
 ALONE = {"RANK": "0", "WORLD_SIZE": "1"}
 
 
@@ -22,6 +24,7 @@ ALONE = {"RANK": "0", "WORLD_SIZE": "1"}
         (BATCH, None),
         (STEP, (3, 4)),
         (STEP | {"SLURM_STEP_ID": "4294967290"}, None),
+        (STEP | {"SLURM_STEP_ID": "-6"}, None),
         ({"TPU_WORKER_ID": "1", "TPU_WORKER_HOSTNAMES": "a,b,c"}, (1, 3)),
         (ALONE, (0, 1)),
         (ALONE | MPI, (1, 2)),
@@ -50,6 +53,8 @@ def test_only_the_shell_of_an_interactive_allocation_is_no_rank(lab, has_termina
         (BATCH | MPI, STEP | MPI, True),
         (TORCH, TORCH | {"TORCHELASTIC_RESTART_COUNT": "1"}, True),
         (STEP, STEP | {"SLURM_STEP_ID": "1"}, False),
+        (STEP | PMI, STEP | PMI | {"SLURM_STEP_ID": "1"}, False),
+        (STEP | HYDRA, BATCH | HYDRA, True),
         (MPI, MPI | {"PMIX_NAMESPACE": "b"}, False),
         (TORCH, TORCH | {"HANGCHECK_JOB_ID": "b"}, False),
     ],
