@@ -1,361 +1,341 @@
-"""What each thread and task has been doing, from one look to the next.
+"""Work out what each thread and task has been doing, from one look to the next.
 
 Any change is motion, and sets `Activity.moved`. Whether that motion gets anywhere is a second
 question, which `circles.py` answers.
 """
 
-import itertools
-import sys
 import time
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
-from hangcheck.libraries import known
-from hangcheck.model.snapshot import Activity, Process, Thread
-from hangcheck.observe.circles import Course
-from hangcheck.observe.closer import Closer
+from hangcheck.model.snapshot import Activity, Process, Task, Thread
+from hangcheck.observe import signs_of_work
+from hangcheck.observe.bursts import Bursts, judge_burst
+from hangcheck.observe.circles import CircleDetector
+from hangcheck.observe.closer import CloseReader
 from hangcheck.observe.cpython.readings import Reading
-from hangcheck.observe.inspection import Counters, View
+from hangcheck.observe.inspection import SchedulerTotals, View
 from hangcheck.scene.actors import BUSY
 
-_FEWEST_SAMPLES = 8
-_NEW_REQUEST, _FADE = 0.1, 0.8
-_MOST_PLACES, _MOST_CLOSE = 16, 12
-_MOST_FAILED = 100_000
+_ActorKey = tuple[int, int]
+"""A pid, and a thread's id or a task's key."""
+
+_NEW_REQUEST_SECONDS = 0.1
+_PACE_FADE = 0.8
+"""A step that is seen late makes the next seem short. So a pace shrinks by at most this factor."""
+_MOST_RECENT_POSITIONS = 16
+_CLOSE_READS_PER_LOOK = 12
+_SERIES_PER_LOOK = 2
+"""Only the first few close reads of a look follow a resting actor that moves, which takes time."""
+_MOST_FAILED_COMMANDS = 100_000
 """A larger count was read from a number that had just been freed."""
-_TRICKLE = 4096
-"""Bytes a second: more than a spinner prints, or a poller reads."""
+_TRICKLE_BYTES_PER_SECOND = 4096
+"""This is more than a spinner prints, or a poller reads."""
 
 
 @dataclass(slots=True)
-class _Record:
-    time: float
-    since: float
-    """When it was last seen to move."""
-    course: Course
-    counters: Counters = field(default_factory=Counters)
-    turns: int = 0
-    """The thread's turns on a CPU at `since`."""
+class _ActorRecord:
+    """What is remembered of one thread or task from the earlier looks."""
+
+    seen_at: float
+    moved_at: float
+    circles: CircleDetector
     reading: Reading | None = None
     """The last reading taken at rest, since a poller is now and then caught between sleeps."""
-    resting: bool = False
-    traffic: int = 0
-    received: int = 0
-    backlog: int = 0
     pace: float = 0.0
-    places: tuple[Hashable, ...] = ()
-    """Where its last moves have taken it."""
-    name: str = ""
-    runs_own_code: bool = False
-    """The user's code has been seen on the stack. A library's housekeeping has no course."""
-    serves: bool = False
-    """The thread has been seen with a request that can be told from the next one."""
-    failed: int = 0
+    recent_positions: tuple[Hashable, ...] = ()
+    """Where the actor's last moves have taken it, the latest first."""
+    turns_when_moved: int = 0
+
+    # Only a task has this. A new task may have an old one's address, but has another name.
+    task_name: str = ""
+
+    # Only a thread has the rest.
+    totals: SchedulerTotals = field(default_factory=SchedulerTotals)
+    was_resting: bool = False
+    """The thread was at rest when `reading` was taken."""
+    io_bytes: int = 0
+    bytes_received: int = 0
+    queued_items: int = 0
+    failed_commands: int = 0
     clients: frozenset[bytes] | None = None
+    has_run_user_code: bool = False
+    """A thread that does only a library's housekeeping is never said to circle."""
+    serves_requests: bool = False
+    """The thread has been seen with a request that can be told from the next one."""
+
+    @classmethod
+    def first_seen(cls, now: float) -> "_ActorRecord":
+        return cls(now, now, CircleDetector(now))
+
+    def finish_look(
+        self, activity: Activity, reading: Reading | None, turns: int, now: float
+    ) -> None:
+        """Note the time of a move, and give the activity its `pace`, `quiet` and `wakeups`."""
+        if activity.moved:
+            position = reading.position if reading else None
+            # Only a loop has a pace. The steps of a start-up say nothing of the wait after them.
+            if position in self.recent_positions:
+                self.pace = round(max(now - self.moved_at, _PACE_FADE * self.pace), 3)
+            else:
+                self.pace = 0.0
+            self.recent_positions = (position, *self.recent_positions)[:_MOST_RECENT_POSITIONS]
+            self.moved_at = now
+            self.turns_when_moved = turns
+        activity.pace = self.pace
+        activity.quiet = round(now - self.moved_at, 3)
+        activity.wakeups = turns - self.turns_when_moved
+        self.seen_at = now
 
 
-def _differs(old: Reading, new: Reading) -> bool:
-    return old.position != new.position or old.all_values != new.all_values
+class ActivityTracker:
+    """Compares each look with the ones before it."""
 
-
-def _settled(samples: list[Reading]) -> bool:
-    """Whether the later samples only repeat the earlier ones, in place and in every variable."""
-    half = len(samples) // 2
-    seen: tuple[dict[Hashable, list[Hashable]], ...] = ({}, {})
-    for index, sample in enumerate(samples):
-        for name, value in (*sample.all_values.items(), ("position", sample.position)):
-            seen[index >= half].setdefault(name, []).append(value)
-    return all(
-        not set(values).isdisjoint(seen[1][name]) and len({*values, *seen[1][name]}) <= half
-        for name, values in seen[0].items()
-        # A helper that was caught only now and then has not shown all its values.
-        if min(len(values), len(seen[1].get(name, ()))) >= max(2, half // 3)
-    )
-
-
-def _woke_for_a_reason(thread: Thread) -> bool:
-    """An untimed wait ends only because data, a lock or a child's end has come."""
-    return bool(thread.syscall and not thread.syscall.timed)
-
-
-def _woke_from_outside(thread: Thread) -> bool:
-    """Whoever wakes a thread through a lock of their own process must show progress themselves."""
-    call = thread.syscall
-    is_for_data = call is not None and call.call not in ("futex", "sleep") and not call.timed
-    return is_for_data or bool(call and call.shared and not call.timed)
-
-
-def _woke_early(process: Process, thread: Thread, turns: int, seconds: float) -> bool:
-    """A poll has ended more often than its time limit explains, so data or clients came."""
-    call = thread.syscall
-    if call is None or call.call != "poll" or not call.limit:
-        return False
-    ends = map(process.descriptors.get, call.fds)
-    if not call.write_fds and all(end and end.kind == "event" for end in ends):
-        return False  # Only its peers wake it, as when gRPC's threads take turns to poll.
-    expiries = seconds / call.limit
-    return turns > 1.5 * expiries + 2 or (turns > 0 and expiries < 0.2)
-
-
-def _received(process: Process, thread: Thread) -> int:
-    ends = map(process.descriptors.get, thread.syscall.fds if thread.syscall else ())
-    return sum(end.received for end in ends if end)
-
-
-def _backlog(process: Process, thread: Thread) -> int:
-    """How much lies in the queues that the thread has to do with."""
-    keys = {key for frame in thread.frames for key in frame.refs.values()} & process.objects.keys()
-    return sum(process.objects[key].values.get("size", 0) for key in keys)
-
-
-def _works_out_of_sight(process: Process, thread: Thread, reading: Reading | None) -> bool:
-    """Native code paces itself, and its variables cannot be seen; so any I/O is taken for work."""
-    call = thread.syscall
-    if call is None or not call.timed or call.call == "futex":
-        return False
-    if reading is None or not thread.frames:
-        return not process.python and call.call == "sleep"
-    calls = thread.frames[0].calls
-    if call.call == "sleep":
-        return bool(calls) and "time.sleep" not in calls and "select.select" not in calls
-    ends = map(process.descriptors.get, call.fds)
-    return any(end and end.kind == "pipe" and end.writers != [process.pid] for end in ends)
-
-
-def _polls_natively(thread: Thread) -> bool:
-    """Native code sleeps between two tries for a lock, as SQLite does."""
-    if not thread.syscall or thread.syscall.call != "sleep" or not thread.frames:
-        return False
-    calls = (name.rpartition(".") for name in thread.frames[0].calls)
-    return any(known().has_trait("polls", owner, method) for owner, _, method in calls)
-
-
-def _schedules_unseen(process: Process, thread: Thread, reading: Reading | None) -> bool:
-    """A third party's event loop, whose coroutines or callbacks are not read. Its timers may be
-    mere ticks or all the work that there is, and what cannot be judged is not stalled."""
-    call, top = thread.syscall, next(iter(thread.frames), None)
-    if not call or call.call != "poll" or not top or (reading and reading.is_whole):
-        return False
-    caller = next((f for f in thread.frames if f.module not in ("selectors", "select")), top)
-    package = caller.module.partition(".")[0]
-    library = known().of_module(caller.module)
-    if not package or package in sys.stdlib_module_names or (library and library.threads):
-        return False
-    ends = map(process.descriptors.get, call.fds)
-    if all(end and end.kind == "pipe" and process.pid not in end.writers for end in ends):
-        return False  # It only reads a child's output. A loop would have a way to wake itself.
-    return call.timed and (len(call.fds) > 1 or call.name.startswith("epoll"))
-
-
-class Tracker:
-    def __init__(self, closer: Closer) -> None:
-        self._closer, self._close_left = closer, 0
-        self._records: dict[tuple[int, int], _Record] = {}
+    def __init__(self, close_reader: CloseReader) -> None:
+        self._close_reader = close_reader
+        self._close_reads_done = 0
+        self._records: dict[_ActorKey, _ActorRecord] = {}
 
     def position(self, pid: int, tid: int) -> Hashable:
-        """Where the thread was last seen at rest."""
+        """Return where the thread was last seen at rest."""
         record = self._records.get((pid, tid))
         return record.reading.position if record and record.reading else None
 
     def shows_new_state(self, pid: int, tid: int, reading: Reading) -> bool:
-        """Whether a reading between two looks has a thread's variables as they never were."""
+        """Take in a reading from between two looks, and return whether it shows progress."""
         record = self._records.get((pid, tid))
-        return record is not None and record.course.note_variables(reading, time.monotonic())
+        return record is not None and record.circles.note_variables(reading, time.monotonic())
 
-    def update(
-        self, views: list[View], now: float, bursts: dict[tuple[int, int], list[Reading]]
-    ) -> None:
+    def update(self, views: list[View], now: float, bursts: Bursts) -> None:
         """Give each thread and task its Activity. One that is new since the last look has none."""
-        old, self._records, self._close_left = self._records, {}, _MOST_CLOSE
+        old_records = self._records
+        self._records = {}
+        self._close_reads_done = 0
         for view in views:
-            pid = view.process.pid
             for thread in view.process.threads:
-                key = (pid, thread.tid)
-                burst = bursts.get(key, [])
-                self._records[key] = self._follow_thread(view, thread, old.get(key), burst, now)
+                key = (view.process.pid, thread.tid)
+                if record := old_records.get(key):
+                    self._follow_thread(view, thread, record, bursts.get(key, []), now)
+                self._records[key] = record or _record_new_thread(view, thread, now)
             for task in view.process.tasks:
-                key = (pid, task.key)
-                name = "" if task.runtime else task.name  # A new one may have an old one's address.
-                record = last if (last := old.get(key)) and last.name == name else None
-                record = self._records[key] = record or _Record(
-                    now, now, Course.beginning(now), name=name
-                )
-                reading = view.readings.get(task.key)
-                if record.reading and reading:
-                    moved = _differs(record.reading, reading)
-                    task.activity = Activity(round(now - record.time, 3), moved=moved)
-                    if any(frame.loop and frame.user for frame in task.frames):
-                        self._follow_course(key, task.activity, record, [reading], int(moved), now)
-                    self._close(task.activity, record, reading, 0, now)
-                record.reading = reading
+                key = (view.process.pid, task.key)
+                name = "" if task.runtime else task.name
+                record = old_records.get(key)
+                if not record or record.task_name != name:
+                    record = _ActorRecord.first_seen(now)
+                    record.task_name = name
+                self._follow_task(key, task, record, view.readings.get(task.key), now)
+                self._records[key] = record
+
+    def _follow_task(
+        self, key: _ActorKey, task: Task, record: _ActorRecord, reading: Reading | None, now: float
+    ) -> None:
+        if record.reading and reading:
+            moved = _differs(record.reading, reading)
+            task.activity = Activity(round(now - record.seen_at, 3), moved=moved)
+            if any(frame.loop and frame.user for frame in task.frames):
+                wakeups = 1 if moved else 0
+                self._judge_circling(key, task.activity, record.circles, [reading], wakeups, now)
+            record.finish_look(task.activity, reading, 0, now)
+        record.reading = reading
 
     def _follow_thread(
-        self, view: View, thread: Thread, record: _Record | None, burst: list[Reading], now: float
-    ) -> _Record:
-        counters, reading = view.counters.get(thread.tid, Counters()), view.readings.get(thread.tid)
-        if counters.is_coarse and record:  # One that is in a sleep is taken to wake from it.
-            sleeps = bool(thread.frames) and "time.sleep" in thread.frames[0].calls
-            counters = counters._replace(turns=record.counters.turns + sleeps)
-        traffic = view.traffic.get(thread.tid, record.traffic if record else 0)
-        resting = thread.state != "running" and not thread.wants_gil
-        if record is None:
-            return _Record(
-                now,
-                now,
-                Course.beginning(now),
-                counters,
-                counters.turns,
-                reading,
-                resting,
-                traffic,
-                _received(view.process, thread),
-                places=(reading.position,) if reading else (),
-            )
-        activity = thread.activity = self._thread(thread, record, counters, reading, resting, now)
-        self._judge_burst(thread, burst)
-        process, key = view.process, (view.process.pid, thread.tid)
-        failed, record.failed = process.failed_children - record.failed, process.failed_children
-        if 0 < failed < _MOST_FAILED and any(
-            frame.module == "subprocess" for frame in thread.frames
-        ):
-            record.course.note_failed_commands(failed, now)
-        if self._takes_in_data(process, thread, record, reading, traffic, counters, now):
+        self, view: View, thread: Thread, record: _ActorRecord, burst: list[Reading], now: float
+    ) -> None:
+        process = view.process
+        reading = view.readings.get(thread.tid)
+        totals = _totals_with_turns(view, thread, record)
+        io_bytes = view.io_bytes.get(thread.tid, record.io_bytes)
+        activity = thread.activity = _measure_activity(thread, record, totals, reading, now)
+        judge_burst(thread, activity, burst)
+
+        _note_failed_commands(process, thread, record, now)
+        if self._takes_in_data(process, thread, record, reading, io_bytes, totals, now):
             activity.moved = True
-            record.course.note_work(now)
-        is_same_call = (
-            reading and record.reading and reading.own_position == record.reading.own_position
-        )
-        if activity.ran and is_same_call and _woke_from_outside(thread):
-            record.course.note_work(now)
-        is_in_own_code = any(frame.user for frame in thread.frames)
-        record.runs_own_code |= is_in_own_code
-        request = thread.request
-        record.serves |= bool(request and (request.identity or request.key))
-        if record.serves and (request.seconds < _NEW_REQUEST if request else not is_in_own_code):
-            record.course = Course.beginning(now)  # Each request is a new state.
-        elif reading and record.runs_own_code:
-            turns = counters.turns - record.counters.turns
-            self._follow_course(key, activity, record, [*burst, reading], turns, now)
-        self._close(activity, record, reading, counters.turns, now)
-        if reading and (resting or not record.resting or activity.moved):
-            record.reading, record.resting = reading, resting
-        record.counters, record.traffic = counters, traffic
-        return record
+            record.circles.note_work(now)
+        if activity.ran and _is_fed_within_one_call(thread, record.reading, reading):
+            record.circles.note_work(now)
+
+        is_in_user_code = any(frame.user for frame in thread.frames)
+        record.has_run_user_code |= is_in_user_code
+        if thread.request and (thread.request.identity or thread.request.key):
+            record.serves_requests = True
+        if record.serves_requests and _has_finished_request(thread, is_in_user_code):
+            record.circles = CircleDetector(now)  # Each request is a new state.
+        elif reading and record.has_run_user_code:
+            key = (process.pid, thread.tid)
+            wakeups = totals.turns - record.totals.turns
+            self._judge_circling(key, activity, record.circles, [*burst, reading], wakeups, now)
+
+        record.finish_look(activity, reading, totals.turns, now)
+        is_resting = _is_resting(thread)
+        is_caught_between_rests = record.was_resting and not is_resting and not activity.moved
+        if reading and not is_caught_between_rests:
+            record.reading = reading
+            record.was_resting = is_resting
+        record.totals = totals
+        record.io_bytes = io_bytes
 
     def _takes_in_data(
         self,
         process: Process,
         thread: Thread,
-        record: _Record,
+        record: _ActorRecord,
         reading: Reading | None,
-        traffic: int,
-        counters: Counters,
+        io_bytes: int,
+        totals: SchedulerTotals,
         now: float,
     ) -> bool:
-        """Whether the thread has consumed or moved data, or may have where that cannot be seen."""
-        received, backlog = _received(process, thread), _backlog(process, thread)
-        has_received = received > record.received > 0
-        is_draining = 0 < backlog < record.backlog
-        record.received, record.backlog = received or record.received, backlog
-        polls = bool(reading and reading.polls) or _polls_natively(thread)
+        """Return whether the thread has consumed or moved data, or may have done so unseen."""
+        bytes_received = signs_of_work.count_bytes_received(process, thread)
+        has_received = bytes_received > record.bytes_received > 0
+        record.bytes_received = bytes_received or record.bytes_received
+        queued_items = signs_of_work.count_queued_items(process, thread)
+        is_draining_queue = 0 < queued_items < record.queued_items
+        record.queued_items = queued_items
+
+        polls = bool(reading and reading.polls) or signs_of_work.polls_in_native_code(thread)
         if polls or not (thread.activity and thread.activity.ran):
             return False
-        moved_bytes = traffic - record.traffic
+        new_bytes = io_bytes - record.io_bytes
+        turns_since_move = totals.turns - record.turns_when_moved
         return (
             process.opaque
             or has_received
-            or is_draining
-            or moved_bytes > _TRICKLE * (1 + now - record.time)
-            or (moved_bytes > 0 and _works_out_of_sight(process, thread, reading))
-            or _schedules_unseen(process, thread, reading)
-            or _woke_early(process, thread, counters.turns - record.turns, now - record.since)
+            or is_draining_queue
+            or new_bytes > _TRICKLE_BYTES_PER_SECOND * (1 + now - record.seen_at)
+            or (new_bytes > 0 and signs_of_work.works_out_of_sight(process, thread, reading))
+            or signs_of_work.runs_unread_event_loop(process, thread, reading)
+            or signs_of_work.has_woken_early(
+                process, thread, turns_since_move, now - record.moved_at
+            )
             or self._has_new_clients(process, thread, record)
         )
 
-    def _has_new_clients(self, process: Process, thread: Thread, record: _Record) -> bool:
+    def _has_new_clients(self, process: Process, thread: Thread, record: _ActorRecord) -> bool:
+        """A short request between two of a server's timed polls leaves no other trace."""
         if not (thread.syscall and thread.syscall.timed):
             return False
-        before, record.clients = record.clients, self._closer.clients(process, thread)
+        before = record.clients
+        ports = signs_of_work.listening_ports(process, thread)
+        record.clients = self._close_reader.list_recent_clients(process.pid, ports)
         return before is not None and not record.clients <= before
 
-    def _follow_course(
+    def _judge_circling(
         self,
-        key: tuple[int, int],
+        key: _ActorKey,
         activity: Activity,
-        record: _Record,
+        circles: CircleDetector,
         readings: list[Reading],
         wakeups: int,
         now: float,
     ) -> None:
-        course, is_busy = record.course, activity.cpu >= BUSY
-        for reading in readings if activity.ran else ():
-            course.add(reading, {}, is_busy, now)
-        if activity.ran and course.is_stale and self._close_left:
-            self._close_left -= 1
-            close = self._closer.read(
-                *key, is_busy, activity.moved and self._close_left > _MOST_CLOSE - 3
-            )
-            for reading in close.readings:
-                has_stored = course.add(reading, close.files, is_busy, now)
-                activity.moved |= has_stored and not reading.polls
-        if is_busy and course.is_stale:
-            course.check_native_call(lambda: self._closer.repeats_natively(key[1]), now)
-        course.judge(activity, is_busy, wakeups, now)
+        """Give the detector this look's readings, and closer ones if those show nothing new."""
+        is_busy = activity.cpu >= BUSY
+        if activity.ran:
+            for reading in readings:
+                circles.add_reading(reading, {}, is_busy, now)
+            if circles.needs_close_reading and self._close_reads_done < _CLOSE_READS_PER_LOOK:
+                wants_series = activity.moved and self._close_reads_done < _SERIES_PER_LOOK
+                self._close_reads_done += 1
+                close = self._close_reader.read(*key, is_busy, wants_series)
+                for reading in close.readings:
+                    has_stored = circles.add_reading(reading, close.file_states, is_busy, now)
+                    activity.moved |= has_stored and not reading.polls
+        if is_busy and circles.needs_close_reading:
+            circles.check_native_call(lambda: self._close_reader.repeats_natively(key[1]), now)
+        circles.judge(activity, is_busy, wakeups, now)
 
-    def _thread(
-        self,
-        thread: Thread,
-        record: _Record,
-        counters: Counters,
-        reading: Reading | None,
-        resting: bool,
-        now: float,
-    ) -> Activity:
-        seconds = max(now - record.time, 1e-6)
-        run, ready = counters.run - record.counters.run, counters.ready - record.counters.ready
-        # Time spent waiting for a CPU is left out, so a loaded machine does not hide work.
-        share = run / max(seconds * 1e9 - ready, seconds * 1e8)
-        ran = counters != record.counters or (counters.is_coarse and reading is not None)
-        activity = Activity(round(seconds, 3), round(min(share, 1), 3), ran)
-        activity.load = round(counters.run / 1e9 / max(time.time() - thread.born, 0.1), 3)
-        if not activity.ran:
-            return activity
-        if reading is None or record.reading is None:
-            # With no Python stack to compare, only a timed wait can be told to be a mere tick.
-            activity.moved = not (thread.syscall and thread.syscall.timed)
-        elif reading.polls and record.reading.polls:
-            activity.moved = _differs(record.reading, reading)
-        elif resting == record.resting:
-            activity.moved = _differs(record.reading, reading) or _woke_for_a_reason(thread)
-        else:
-            before, values = record.reading.all_values, reading.all_values.items()
-            activity.moved = resting or any(before.get(key, new) != new for key, new in values)
-        return activity
 
-    def _judge_burst(self, thread: Thread, samples: list[Reading]) -> None:
-        activity = thread.activity
-        if activity is None or len(samples) < _FEWEST_SAMPLES or not activity.ran:
-            return
-        places = [sample.instruction for sample in samples]
-        turns = sum(a != b for a, b in itertools.pairwise(places))
-        if not _settled(samples):
-            activity.moved = True
-        elif not turns:
-            activity.pinned = True
-        elif turns >= len(set(places)) and not _woke_for_a_reason(thread):  # It came back.
-            activity.looping, activity.moved = True, False
+def _record_new_thread(view: View, thread: Thread, now: float) -> _ActorRecord:
+    record = _ActorRecord.first_seen(now)
+    record.totals = view.scheduler_totals.get(thread.tid, SchedulerTotals())
+    record.turns_when_moved = record.totals.turns
+    record.reading = view.readings.get(thread.tid)
+    record.recent_positions = (record.reading.position,) if record.reading else ()
+    record.was_resting = _is_resting(thread)
+    record.io_bytes = view.io_bytes.get(thread.tid, 0)
+    record.bytes_received = signs_of_work.count_bytes_received(view.process, thread)
+    return record
 
-    def _close(
-        self, activity: Activity, record: _Record, reading: Reading | None, turns: int, now: float
-    ) -> None:
-        if activity.moved:
-            # Only a loop has a pace. The steps of a start-up say nothing of the wait after them.
-            place = reading.position if reading else None
-            # A step that is seen late makes the next seem short, so a longer pace fades slowly.
-            pace = max(now - record.since, _FADE * record.pace)
-            record.pace = round(pace, 3) if place in record.places else 0.0
-            record.places = (place, *record.places)[:_MOST_PLACES]
-            record.since, record.turns = now, turns
-        activity.pace = record.pace
-        activity.quiet, activity.wakeups = round(now - record.since, 3), turns - record.turns
-        record.time = now
+
+def _totals_with_turns(view: View, thread: Thread, record: _ActorRecord) -> SchedulerTotals:
+    """Where turns are not counted, a thread in `time.sleep` is taken to wake once for each look."""
+    totals = view.scheduler_totals.get(thread.tid, SchedulerTotals())
+    if not totals.is_coarse:
+        return totals
+    sleeps = bool(thread.frames) and "time.sleep" in thread.frames[0].calls
+    return totals._replace(turns=record.totals.turns + (1 if sleeps else 0))
+
+
+def _measure_activity(
+    thread: Thread,
+    record: _ActorRecord,
+    totals: SchedulerTotals,
+    reading: Reading | None,
+    now: float,
+) -> Activity:
+    """Return the thread's use of the CPU since the last look, and whether it has moved."""
+    seconds = max(now - record.seen_at, 1e-6)
+    running_ns = totals.running_ns - record.totals.running_ns
+    queued_ns = totals.queued_ns - record.totals.queued_ns
+    # Time spent waiting for a CPU is left out, so that a loaded machine does not hide work. A tenth
+    # of the interval always counts.
+    share = running_ns / max(seconds * 1e9 - queued_ns, seconds * 1e8)
+    may_have_run_unseen = totals.is_coarse and reading is not None
+    ran = totals != record.totals or may_have_run_unseen
+    activity = Activity(round(seconds, 3), round(min(share, 1), 3), ran)
+    activity.load = round(totals.running_ns / 1e9 / max(time.time() - thread.born, 0.1), 3)
+    activity.moved = ran and _has_moved(thread, record, reading)
+    return activity
+
+
+def _has_moved(thread: Thread, record: _ActorRecord, reading: Reading | None) -> bool:
+    """Return whether a thread that has run did more than tick."""
+    last = record.reading
+    if reading is None or last is None:
+        # With no Python stack to compare, only a timed wait can be told to be a mere tick.
+        return not (thread.syscall and thread.syscall.timed)
+    if reading.polls and last.polls:
+        return _differs(last, reading)
+    is_resting = _is_resting(thread)
+    if is_resting == record.was_resting:
+        return _differs(last, reading) or signs_of_work.is_in_untimed_wait(thread)
+    if is_resting:
+        return True
+    # A poller that is caught between two sleeps is at another line, so only its variables can tell.
+    old_values = last.all_values
+    return any(old_values.get(name, value) != value for name, value in reading.all_values.items())
+
+
+def _note_failed_commands(
+    process: Process, thread: Thread, record: _ActorRecord, now: float
+) -> None:
+    """The count is the whole process's. It goes to each thread that is inside `subprocess`."""
+    new_failures = process.failed_children - record.failed_commands
+    record.failed_commands = process.failed_children
+    if 0 < new_failures < _MOST_FAILED_COMMANDS:
+        if any(frame.module == "subprocess" for frame in thread.frames):
+            record.circles.note_failed_commands(new_failures, now)
+
+
+def _is_fed_within_one_call(thread: Thread, last: Reading | None, reading: Reading | None) -> bool:
+    """Return whether a thread that has run is still at the user's same line, awaiting more data."""
+    if not last or not reading or last.own_position != reading.own_position:
+        return False
+    return signs_of_work.is_woken_only_from_outside(thread)
+
+
+def _has_finished_request(thread: Thread, is_in_user_code: bool) -> bool:
+    """Return whether a server's thread has just begun a request, or is between two."""
+    if thread.request:
+        return thread.request.seconds < _NEW_REQUEST_SECONDS
+    return not is_in_user_code
+
+
+def _is_resting(thread: Thread) -> bool:
+    return thread.state != "running" and not thread.wants_gil
+
+
+def _differs(old: Reading, new: Reading) -> bool:
+    return old.position != new.position or old.all_values != new.all_values

@@ -1,9 +1,10 @@
-"""For how long each thread and task has surely been in its wait, and at its request.
+"""Track for how long each thread and task has surely been in its wait, and at its request.
 
 A busy server's workers are at the same line in every look, each time for another request. So a
-place alone shows nothing. It takes a thread that has not run, or the same task or request.
+place alone shows nothing. The evidence is a *mark* that has stayed the same, of which there are
+three kinds: a thread's CPU clock, the identity of its request, and its wait within that request.
 
-A snapshot of a busy server is costly. So its marks are also sampled by themselves, far more often,
+A snapshot of a busy server is costly. So the marks are also sampled by themselves, far more often,
 and a snapshot is taken only once some mark has stood for a while.
 """
 
@@ -18,100 +19,111 @@ from hangcheck.observe.inspection import View
 
 Key = tuple[int, int]
 """A pid, and a thread's id or a task's address."""
-Sort = Literal["clock", "request", "wait"]
+MarkKind = Literal["clock", "request", "wait"]
 
-_NUMBERED = re.compile(r"Task-\d+")
+_DEFAULT_TASK_NAME = re.compile(r"Task-\d+")
 
 
 @dataclass(slots=True)
-class _Record:
-    marks: dict[Sort, tuple[Hashable, float]] = field(default_factory=dict)
-    """Each with the time at which it was first seen."""
+class _ActorMarks:
+    """The current marks of one thread or task."""
+
+    by_kind: dict[MarkKind, tuple[Hashable, float]] = field(default_factory=dict)
+    """Each mark comes with the time at which it was first seen."""
     is_sampled: bool = True
-    """Greenlets and the like are found only by a snapshot."""
+    """This is False for greenlets and the like, which only a snapshot finds."""
 
-    def note(self, sort: Sort, mark: Hashable, now: float) -> None:
+    def note(self, kind: MarkKind, mark: Hashable, now: float) -> None:
         if mark is None:
-            self.marks.pop(sort, None)
-        elif sort not in self.marks or self.marks[sort][0] != mark:
-            self.marks[sort] = mark, now
+            self.by_kind.pop(kind, None)
+        elif kind not in self.by_kind or self.by_kind[kind][0] != mark:
+            self.by_kind[kind] = mark, now
 
-    def note_marks(self, marks: Marks, now: float) -> None:
+    def note_request_and_wait(self, marks: Marks, now: float) -> None:
+        """A wait is the same only within the same request, so its mark includes the request."""
         self.note("request", marks.request, now)
         self.note("wait", None if marks.request is None else marks, now)
 
-    def age(self, sort: Sort, now: float) -> float:
-        return round(now - self.marks[sort][1], 3) if sort in self.marks else 0.0
+    def age(self, kind: MarkKind, now: float) -> float:
+        return round(now - self.by_kind[kind][1], 3) if kind in self.by_kind else 0.0
 
 
-class Ages:
+class AgeTracker:
     def __init__(self) -> None:
-        self._records: dict[Key, _Record] = {}
+        self._actors: dict[Key, _ActorMarks] = {}
 
     def has_run(self, key: Key, clock: int) -> bool:
-        record = self._records.get(key)
-        return record is None or record.marks.get("clock", (None,))[0] != clock
+        """Return whether the thread's CPU clock differs from the one that was noted last."""
+        actor = self._actors.get(key)
+        return actor is None or "clock" not in actor.by_kind or actor.by_kind["clock"][0] != clock
 
     def note_sample(self, clocks: dict[Key, int], marks: dict[Key, Marks], now: float) -> None:
-        """`marks` has those of all tasks, and of the threads that have run."""
-        old = self._records
-        self._records = {key: record for key, record in old.items() if not record.is_sampled}
+        """Take in all threads' clocks, and the marks of all tasks and of the threads that ran."""
+        old_actors = self._actors
+        self._actors = {key: actor for key, actor in old_actors.items() if not actor.is_sampled}
         for key in clocks.keys() | marks.keys():
-            record = self._records[key] = old.get(key) or _Record()
-            record.note("clock", clocks.get(key), now)
+            actor = self._actors[key] = old_actors.get(key) or _ActorMarks()
+            actor.note("clock", clocks.get(key), now)
             if key in marks:
-                record.note_marks(marks[key], now)
+                actor.note_request_and_wait(marks[key], now)
 
-    def older_than(self, seconds: float, now: float) -> Iterator[tuple[Key, Sort, float]]:
-        """Each mark that has stood for this long, with the time since when."""
-        for key, record in self._records.items():
-            for sort, (_, since) in record.marks.items():
-                if now - since >= seconds and record.is_sampled:
-                    yield key, sort, since
+    def older_than(self, seconds: float, now: float) -> Iterator[tuple[Key, MarkKind, float]]:
+        """Yield each sampled mark that has stood for this long, with the time when it began."""
+        for key, actor in self._actors.items():
+            for kind, (_, since) in actor.by_kind.items():
+                if now - since >= seconds and actor.is_sampled:
+                    yield key, kind, since
 
     def update(self, views: list[View], now: float) -> None:
         """Take in a snapshot's marks, and give each of its threads and tasks its ages."""
-        old, self._records = self._records, {}
+        old_actors = self._actors
+        self._actors = {}
         for view in views:
-            for party in view.process.threads_and_tasks:
-                key = view.process.pid, party.tid if isinstance(party, Thread) else party.key
-                record = self._records[key] = old.get(key) or _Record()
-                record.is_sampled = isinstance(party, Thread) or not party.runtime
-                counters = view.counters.get(key[1])
-                record.note(
-                    "clock", None if not counters or counters.is_coarse else counters.run, now
+            for thread_or_task in view.process.threads_and_tasks:
+                if isinstance(thread_or_task, Thread):
+                    number, is_sampled = thread_or_task.tid, True
+                else:
+                    number, is_sampled = thread_or_task.key, not thread_or_task.runtime
+                key = (view.process.pid, number)
+                actor = self._actors[key] = old_actors.get(key) or _ActorMarks()
+                actor.is_sampled = is_sampled
+                totals = view.scheduler_totals.get(number)
+                actor.note(
+                    "clock", totals.running_ns if totals and not totals.is_coarse else None, now
                 )
-                record.note_marks(_marks_of(party), now)
-                party.waited = max(record.age("clock", now), record.age("wait", now))
-                if party.request:
-                    party.request.seconds = record.age("request", now)
-            _relate_tasks(view.process)
+                actor.note_request_and_wait(_marks_of(thread_or_task), now)
+                thread_or_task.waited = max(actor.age("clock", now), actor.age("wait", now))
+                if thread_or_task.request:
+                    thread_or_task.request.seconds = actor.age("request", now)
+            _limit_to_request_ages(view.process)
 
 
-def _marks_of(party: Thread | Task) -> Marks:
-    """These must equal what `cpython/marks.py` reads."""
-    if isinstance(party, Task) and not party.runtime:
-        return Marks(party.name, party.awaits)
-    lines = tuple(frame.line for frame in party.frames if frame.user)
-    if party.request and party.request.identity:
-        return Marks(party.request.identity, lines)
-    return Marks(party.awaits, lines) if isinstance(party, Task) else Marks()
+def _marks_of(actor: Thread | Task) -> Marks:
+    """Return the marks as a snapshot shows them. They must equal what `cpython/marks.py` reads."""
+    if isinstance(actor, Task) and not actor.runtime:
+        return Marks(actor.name, actor.awaits)
+    lines = tuple(frame.line for frame in actor.frames if frame.user)
+    if actor.request and actor.request.identity:
+        return Marks(actor.request.identity, lines)
+    return Marks(actor.awaits, lines) if isinstance(actor, Task) else Marks()
 
 
-def _relate_tasks(process: Process) -> None:
-    """A library may give its tasks one name, and each the last one's address.
+def _limit_to_request_ages(process: Process) -> None:
+    """Make no task of a request older than the server's own task for that request.
 
-    So those of a request are no older than the server's own task for it, which has a number.
+    A library may give all its tasks one name, and each may get the last one's address. They would
+    then look like one old task. The server's own task has a default name, which is never repeated.
     """
-    ages: dict[int, float] = {}
+    request_ages: dict[int, float] = {}
     for task in process.tasks:
-        if (request := task.request) and request.key and _NUMBERED.fullmatch(task.name):
-            ages[request.key] = max(ages.get(request.key, 0), request.seconds)
+        if (request := task.request) and request.key and _DEFAULT_TASK_NAME.fullmatch(task.name):
+            request_ages[request.key] = max(request_ages.get(request.key, 0), request.seconds)
     for task in process.tasks:
-        if (request := task.request) and request.key in ages:
-            request.seconds = ages[request.key]
+        if (request := task.request) and request.key in request_ages:
+            request.seconds = request_ages[request.key]
             task.waited = min(task.waited, request.seconds)
     # A loop's thread has the request of the task that it runs, which is one that awaits nothing.
-    running = max((task.waited for task in process.tasks if not task.awaits), default=0.0)
-    for request in (t.request for t in process.threads if t.request and t.request.key):
-        request.seconds = min(running, ages.get(request.key, running))
+    running_age = max((task.waited for task in process.tasks if not task.awaits), default=0.0)
+    for thread in process.threads:
+        if (request := thread.request) and request.key:
+            request.seconds = min(running_age, request_ages.get(request.key, running_age))

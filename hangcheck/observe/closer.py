@@ -1,76 +1,100 @@
-"""Look more closely at the actors whose variables have shown nothing new."""
+"""Look more closely at an actor whose variables have shown nothing new.
+
+A loop may work on an array, a file or a database, and leave its own variables as they are. These
+reads cost more than a look's, so `activity.py` asks for them only when it needs them.
+"""
 
 import time
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from hangcheck.model.snapshot import Process, Thread
 from hangcheck.observe import tools
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.stores import Contents
-from hangcheck.observe.file_states import FileStates
+from hangcheck.observe.file_states import FileStateReader
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector
 from hangcheck.observe.platform import is_linux
 
-_SAMPLES, _SECONDS = 16, 0.25
-_FEWEST_STATES = 150
-_PAUSE, _LONG_PAUSE = 0.007, 0.06
+_MOST_READINGS = 16
+_MOST_SECONDS = 0.25
+_READINGS_IN_ONE_CALL = 5
+"""After this many readings at one instruction, a busy thread is taken to be in one native call."""
+_BUSY_PAUSE_SECONDS = 0.007
+_RESTING_PAUSE_SECONDS = 0.06
+
+_REGISTER_SECONDS = 4
+_FEWEST_LATER_DIGESTS = 150
+_REPEATING_SHARE = 0.8
 
 
-class Close(NamedTuple):
+class CloseReadings(NamedTuple):
     readings: list[Reading]
-    files: dict[str, Hashable]
+    file_states: dict[str, Hashable]
+    """A value for each file that the actor names or has open, which changes when the file does."""
 
 
-class Closer:
+class CloseReader:
     def __init__(self, inspector: Inspector, files: Files) -> None:
-        self._inspector, self._files, self._file_states = inspector, files, FileStates()
         self.may_stop = False
+        """A thread may be stopped for an instant, since the user has asked for `--stall`."""
+        self._inspector = inspector
+        self._files = files
+        self._file_state_reader = FileStateReader()
 
-    def read(self, pid: int, key: int, is_busy: bool, has_moved: bool) -> Close:
-        """One reading shows a resting actor's whole state. One in motion has several to show."""
+    def read(self, pid: int, key: int, is_busy: bool, wants_series: bool) -> CloseReadings:
+        """Read all that an actor's variables lead to.
+
+        One reading shows the whole state of an actor at rest. One that is busy has several states
+        to show, and so has one that moves between its rests, for which `wants_series` is set.
+        """
         readings: list[Reading] = []
-        deadline = time.monotonic() + _SECONDS
-        while found := self._inspector.sample(pid, [key], self._files, closely=True):
-            readings.append(found[key])
-            stays_in_call = len(readings) > 4 and len({r.instruction for r in readings}) == 1
-            if (
-                not (is_busy or has_moved)
-                or (is_busy and stays_in_call)
-                or len(readings) == _SAMPLES
-            ):
+        deadline = time.monotonic() + _MOST_SECONDS
+        while sampled := self._inspector.sample(pid, [key], self._files, closely=True):
+            readings.append(sampled[key])
+            wants_more = not _stays_in_one_call(readings) if is_busy else wants_series
+            if not wants_more or len(readings) == _MOST_READINGS or time.monotonic() > deadline:
                 break
-            if time.monotonic() > deadline:
-                break
-            time.sleep(_PAUSE if is_busy else _LONG_PAUSE)
+            time.sleep(_BUSY_PAUSE_SECONDS if is_busy else _RESTING_PAUSE_SECONDS)
         contents = readings[0].contents if readings else None
-        return Close(readings, self._files_in(pid, contents) if contents else {})
+        return CloseReadings(readings, self._read_file_states(pid, contents) if contents else {})
 
-    def _files_in(self, pid: int, contents: Contents) -> dict[str, Hashable]:
-        files = self._files
+    def _read_file_states(self, pid: int, contents: Contents) -> dict[str, Hashable]:
+        files, inspector = self._files, self._inspector
         named = [files.find(files.absolute(text)) for text in contents.texts if text != "."]
-        opened = dict(self._inspector.open_file(pid, fd) for fd in contents.descriptors if fd > 2)
-        states = self._file_states.read([*named, *opened])
-        bare = {str(fd): self._inspector.data_passed(pid, fd) for fd in contents.numbers}
-        return {path: (state, opened.get(path)) for path, state in states.items()} | bare
+        open_fds = (fd for fd in contents.descriptors if fd > 2)
+        positions = dict(inspector.read_path_and_position(pid, fd) for fd in open_fds)
+        on_disk = self._file_state_reader.read([*named, *positions])
+        states: dict[str, Hashable] = {
+            path: (state, positions.get(path)) for path, state in on_disk.items()
+        }
+        for fd in contents.numbers:  # Any small number may be a bare descriptor.
+            states[str(fd)] = inspector.read_transfer_mark(pid, fd)
+        return states
 
     def repeats_natively(self, tid: int) -> bool:
-        """Whether a thread that stays in one native call only comes back to the same few states.
+        """Return whether a thread in one long native call only comes back to the same few states.
 
-        A computation has other numbers in its registers each time. Since this stops the thread, it
-        is done only if the user has asked, with --stall, for such a loop to be ended.
+        A computation has other numbers in its registers each time. So the last third of the samples
+        is looked up among the first two thirds.
         """
+        if not self.may_stop or not is_linux():
+            return False
         try:
-            states = tools.registers(tid, 4) if self.may_stop and is_linux() else []
+            digests = tools.sample_registers(tid, _REGISTER_SECONDS)
         except tools.ToolError:
             return False
-        earlier, later = set(states[: 2 * len(states) // 3]), states[2 * len(states) // 3 :]
-        return len(later) >= _FEWEST_STATES and sum(s in earlier for s in later) > 0.8 * len(later)
+        split = 2 * len(digests) // 3
+        earlier, later = set(digests[:split]), digests[split:]
+        repeated = [digest for digest in later if digest in earlier]
+        return len(later) >= _FEWEST_LATER_DIGESTS and len(repeated) > _REPEATING_SHARE * len(later)
 
-    def clients(self, process: Process, thread: Thread) -> frozenset[bytes]:
-        """A short request between two of a server's timed polls leaves no other trace."""
-        ends = map(process.descriptors.get, thread.syscall.fds if thread.syscall else ())
-        ports = (end.path.rpartition(":")[2] for end in ends if end and end.kind == "listener")
-        found = (self._inspector.recent_clients(process.pid, int(p)) for p in ports if p.isdigit())
-        return frozenset().union(*found)
+    def list_recent_clients(self, pid: int, ports: list[int]) -> frozenset[bytes]:
+        clients = (self._inspector.list_recent_clients(pid, port) for port in ports)
+        return frozenset().union(*clients)
+
+
+def _stays_in_one_call(readings: list[Reading]) -> bool:
+    if len(readings) < _READINGS_IN_ONE_CALL:
+        return False
+    return len({reading.instruction for reading in readings}) == 1

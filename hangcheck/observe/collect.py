@@ -1,10 +1,14 @@
-"""Add the dumpers' stacks to a snapshot: py-spy, pystack, and faulthandler where those fail."""
+"""Add to a snapshot the stacks that other tools give: py-spy, pystack and faulthandler.
+
+They are needed where hangcheck cannot read a process's memory itself, and for native frames. Each
+has a deadline. One that fails leaves a note in the snapshot, and the others carry on.
+"""
 
 import functools
 import json
 import os
 import time
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,181 +18,226 @@ from hangcheck.observe.asking import Asker, is_partial
 from hangcheck.observe.files import gap, omitted
 from hangcheck.observe.observer import Observer, process_note
 from hangcheck.observe.platform import is_linux
+from hangcheck.observe.tools import DumpedThread
 
-T = TypeVar("T")
+Output = TypeVar("Output")
 
-_FAULTHANDLER_THREADS = 100
+_MOST_THREADS_IN_FAULTHANDLER_DUMP = 100
+_MOST_CORES_USED = 8
+_AGENT_ANSWER_SECONDS = 0.3
 
 
 def stops_unnoticed(process: Process) -> bool:
-    """Whether every wait resumes after a ptrace stop. epoll_wait and timed sockets fail."""
-    for thread in process.threads:
-        call = thread.syscall
-        if thread.reach and not thread.reach.gap and not (call and is_partial(call)):
-            continue  # It can reach only Python's own calls, which are tried again (PEP 475).
-        if call is None or call.name.startswith("epoll"):
-            return False
-        if call.call in ("other", "signal", "connect", "open") or is_partial(call):
-            return False
-        ends = [process.descriptors.get(fd) for fd in call.fds + call.write_fds]
-        if call.call != "poll" and any(not end or end.timed is not False for end in ends):
-            return False
-    return not process.traced and process.state != "stopped"
+    """Return whether every wait in the process would resume after a ptrace stop."""
+    if process.traced or process.state == "stopped":
+        return False
+    return all(_resumes_after_stop(process, thread) for thread in process.threads)
+
+
+def _resumes_after_stop(process: Process, thread: Thread) -> bool:
+    """A stop makes epoll_wait fail with EINTR, and also a call on a socket that has a timeout."""
+    call = thread.syscall
+    if call and is_partial(call):
+        return False
+    if thread.reach and not thread.reach.gap:
+        return True  # The thread can reach only Python's own calls, which are retried (PEP 475).
+    if call is None or call.name.startswith("epoll"):
+        return False
+    if call.call in ("other", "signal", "connect", "open"):
+        return False
+    if call.call == "poll":
+        return True
+    ends = map(process.descriptors.get, call.fds + call.write_fds)
+    return all(end and end.timed is False for end in ends)
 
 
 class Collector:
-    """Each method has a deadline, and leaves a note for what it could not get."""
+    """Runs the tools for one report, and keeps their raw output for it."""
 
     def __init__(self, observer: Observer) -> None:
-        self._observer = observer
         self.dumps: dict[str, str] = {}
-        self.failures: dict[str, list[int]] = {}
-
-    def _each(
-        self,
-        tool: Callable[[int, float], T],
-        processes: list[Process],
-        seconds: float,
-        spare: Container[int] = (),
-    ) -> Iterable[tuple[Process, T]]:
-        """`spare`: the pids for which a failure loses nothing, and so is not worth a note."""
-        deadline = time.monotonic() + seconds
-
-        def one(process: Process) -> T | None:
-            try:
-                if (left := deadline - time.monotonic()) <= 0:
-                    raise tools.ToolError(f"there was no time left for {tool.__name__}")
-                return tool(process.pid, left)
-            except tools.ToolError as error:
-                if process.pid not in spare:
-                    note = str(error).replace("py_spy", "py-spy")
-                    self.failures.setdefault(note, []).append(process.pid)
-                return None
-
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 2) + 1) as pool:
-            results = list(pool.map(one, processes))
-        return [(p, result) for p, result in zip(processes, results, strict=True) if result]
-
-    def _pythons(self, processes: list[Process]) -> list[Process]:
-        return [p for p in processes if p.pid in self._observer.pythons and p.state != "zombie"]
-
-    def _frames(self, stack: tools.Stack) -> list[Frame]:
-        skip = omitted(len(stack))
-        frames = [self._observer.files.frame(*at) for i, at in enumerate(stack) if i not in skip]
-        if skip:
-            frames.insert(skip.start, gap(len(skip)))
-        return frames
+        """The output of each tool, by the name of its file in the report."""
+        self._observer = observer
+        self._pids_by_note: dict[str, list[int]] = {}
 
     def python_stacks(self, processes: list[Process], seconds: float) -> None:
-        """py-spy's stacks. Frames read from memory stay, as they carry locks and queues too."""
+        """Run py-spy. Frames that were read from memory stay, as they also carry locks."""
         if not is_linux() and os.environ.get("HANGCHECK_PLATFORM"):
-            return  # On macOS py-spy needs root, and forcing that path must not be kinder.
-        wanted = self._pythons(processes)
-        read = {p.pid for p in wanted if any(thread.frames for thread in p.threads)}
-        for process, (threads, text) in self._each(tools.py_spy, wanted, seconds, spare=read):
+            return  # On macOS py-spy needs root, and a test of that path must not be kinder.
+        pythons = self._live_pythons(processes)
+        already_read = {process.pid for process in pythons if _has_frames(process)}
+        results = self._run_on_each("py-spy", tools.py_spy, pythons, seconds, already_read)
+        for process, (threads, text) in results:
             self.dumps[f"py-spy-{process.pid}.json"] = text
-            if not any(thread.frames for thread in process.threads):
-                self._adopt(process, threads)
-
-    def _adopt(self, process: Process, threads: list[tools.SpiedThread]) -> None:
-        """Give the process these stacks, on the kernel's threads where their ids are known."""
-        self._observer.files.enter(process.pid)
-        by_tid = {thread.tid: thread for thread in process.threads}
-        unplaced = [spied for spied in threads if spied.tid not in by_tid]
-        if unplaced and all(spied.tid != process.pid for spied in threads):
-            named = [spied for spied in unplaced if spied.name == "MainThread"]
-            (named or unplaced)[-1].tid = process.pid  # Dumps list the oldest thread last.
-        if any(spied.tid not in by_tid for spied in threads):
-            placed = {spied.tid for spied in threads}
-            process.threads = [t for t in process.threads if t.main or t.tid in placed]
-        for index, spied in enumerate(threads):
-            thread = by_tid.get(spied.tid)
-            if thread is None:
-                process.threads.append(thread := Thread(-index - 1, f"thread {spied.ident:#x}"))
-            thread.name = spied.name or ("MainThread" if thread.main else thread.name)
-            thread.ident, thread.frames = spied.ident, self._frames(spied.stack)
+            if not _has_frames(process):
+                self._set_python_stacks(process, threads)
 
     def unwind(self, processes: list[Process]) -> None:
-        """The native stacks of blocked threads, which nothing notices."""
-        for process in self._without_native(processes) * ("HANGCHECK_PYSTACK" not in os.environ):
+        """Read the native stacks of blocked threads from memory, which disturbs nothing."""
+        if "HANGCHECK_PYSTACK" in os.environ:
+            return  # Another program has been named as the source of native stacks.
+        for process in self._lacking_native_stacks(processes):
             if stacks := self._observer.inspector.native_stacks(process):
-                self._give(process, stacks, "native")
+                self._set_native_stacks(process, stacks, "native")
 
     def native_stacks(self, processes: list[Process], seconds: float) -> None:
-        """pystack's stacks. It stops each process, so the caller decides for which that is safe."""
-        wanted = self._without_native(processes) if is_linux() else []
-        for process, stacks in self._each(tools.pystack, wanted, seconds):
-            self._give(process, stacks, "pystack")
-
-    def _without_native(self, processes: list[Process]) -> list[Process]:
-        return [p for p in self._pythons(processes) if not all(t.native for t in p.threads)]
-
-    def _give(self, process: Process, stacks: dict[int, list[str]], source: str) -> None:
-        self.dumps[f"{source}-{process.pid}.json"] = json.dumps(stacks, indent=1)
-        for thread in process.threads:
-            thread.native, call = stacks.get(thread.tid, []), thread.syscall
-            if call and self._observer.tree.wait_site(process.pid, thread.tid) in (call.site, ""):
-                self._observer.natives[process.pid, thread.tid] = (call.site, thread.native)
+        """Run pystack. It stops each process, so the caller must pass only those that bear that."""
+        wanted = self._lacking_native_stacks(processes) if is_linux() else []
+        for process, stacks in self._run_on_each("pystack", tools.pystack, wanted, seconds):
+            self._set_native_stacks(process, stacks, "pystack")
 
     def signalled_stacks(self, processes: list[Process], asker: Asker, seconds: float) -> None:
-        """For processes that nothing could read: ask the agent and faulthandler, by signal."""
-        blind = [p for p in self._pythons(processes) if not any(t.frames for t in p.threads)]
+        """Ask faulthandler and the agent, by signal, in the processes that nothing could read."""
+        unread = [process for process in self._live_pythons(processes) if not _has_frames(process)]
         deadline = time.monotonic() + seconds
         dumped = {
-            p.pid: self._faulthandler(p, asker, deadline)
-            for p in blind
+            process.pid: self._ask_faulthandler(process, asker, deadline)
+            for process in unread
             if time.monotonic() < deadline
         }
-        answers = asker.ask([(process, "stacks") for process in blind], 0.3)
-        for process in blind:
-            threads = dumped.get(process.pid, [])
-            named = {
-                ident: rest for ident, *rest in answers.get(process.pid, {}).get("threads", ())
-            }
-            if len(named) > len(threads):
-                threads = [tools.SpiedThread(i, 0, "", stack) for i, (_, _, stack) in named.items()]
-            for spied in threads:
-                spied.name = named.get(spied.ident, [spied.name])[0]
-            if threads:
-                self._adopt(process, threads)
-                for thread in process.threads:
-                    thread.daemon = bool(thread.ident in named and named[thread.ident][1])
-            source = "faulthandler" if dumped.get(process.pid) else "the agent, asked by signal"
-            note = f"its stacks come from {source}" if threads else "no Python stack could be read"
-            self.failures.setdefault(note, []).append(process.pid)
-
-    def _faulthandler(
-        self, process: Process, asker: Asker, deadline: float
-    ) -> list[tools.SpiedThread]:
-        from hangcheck.observe.dumps.reader import threads_in
-
-        def parse(text: str, tid: int = 0) -> list[tools.SpiedThread]:
-            return [
-                tools.SpiedThread(
-                    t.ident, tid, "", [(f.file, f.line, f.function) for f in t.frames]
-                )
-                for t in threads_in(text)
-            ]
-
-        text = asker.dump_all(process)
-        threads = parse(text)
-        if len(threads) >= _FAULTHANDLER_THREADS and len(process.threads) > 1:
-            singly = []  # It drops the oldest threads, the main one among them: ask those.
-            for thread in process.threads[: len(process.threads) - len(threads)]:
-                if time.monotonic() < deadline:
-                    send = functools.partial(
-                        self._observer.inspector.signal_thread, process.pid, thread
-                    )
-                    text += (one := asker.dump_one(process, send))
-                    singly += parse(one, thread.tid)
-            threads += singly[::-1]
-        if text:
-            self.dumps[f"faulthandler-{process.pid}.txt"] = text
-        return threads
+        answers = asker.ask([(process, "stacks") for process in unread], _AGENT_ANSWER_SECONDS)
+        for process in unread:
+            from_faulthandler = dumped.get(process.pid, [])
+            from_agent = answers.get(process.pid, {}).get("threads", [])
+            self._merge_signalled_stacks(process, from_faulthandler, from_agent)
+            if from_faulthandler:
+                note = "its stacks come from faulthandler"
+            elif from_agent:
+                note = "its stacks come from the agent, which was asked by a signal"
+            else:
+                note = "no Python stack could be read; `hangcheck doctor` says what works here"
+            self._add_note(process, note)
 
     def close(self, snapshot: Snapshot) -> None:
-        snapshot.notes += [
-            process_note(sorted(set(pids)), note) for note, pids in self.failures.items()
-        ]
-        self.failures = {}
-        self._observer.files.annotate(snapshot)
+        """Give the snapshot the notes so far, and the source lines for its new frames."""
+        for note, pids in self._pids_by_note.items():
+            snapshot.notes.append(process_note(sorted(set(pids)), note))
+        self._pids_by_note = {}
+        self._observer.files.add_source_lines(snapshot)
+
+    def _add_note(self, process: Process, note: str) -> None:
+        self._pids_by_note.setdefault(note, []).append(process.pid)
+
+    def _live_pythons(self, processes: list[Process]) -> list[Process]:
+        pythons = self._observer.pythons
+        return [each for each in processes if each.pid in pythons and each.state != "zombie"]
+
+    def _lacking_native_stacks(self, processes: list[Process]) -> list[Process]:
+        pythons = self._live_pythons(processes)
+        return [each for each in pythons if not all(thread.native for thread in each.threads)]
+
+    def _run_on_each(
+        self,
+        name: str,
+        tool: Callable[[int, float], Output],
+        processes: list[Process],
+        seconds: float,
+        optional_pids: Container[int] = (),
+    ) -> list[tuple[Process, Output]]:
+        """Run a tool on the processes side by side. A failure for `optional_pids` gets no note."""
+        deadline = time.monotonic() + seconds
+
+        def run(process: Process) -> Output | None:
+            try:
+                if (seconds_left := deadline - time.monotonic()) <= 0:
+                    raise tools.ToolError(f"there was no time left for {name}")
+                return tool(process.pid, seconds_left)
+            except tools.ToolError as error:
+                if process.pid not in optional_pids:
+                    self._add_note(process, str(error))
+                return None
+
+        with ThreadPoolExecutor(min(_MOST_CORES_USED, os.cpu_count() or 2) + 1) as pool:
+            outputs = list(pool.map(run, processes))
+        return [(each, output) for each, output in zip(processes, outputs, strict=True) if output]
+
+    def _set_python_stacks(self, process: Process, dumped: list[DumpedThread]) -> None:
+        """Put the stacks on the kernel's threads where the ids match, and on new ones elsewhere."""
+        self._observer.files.use_root_of(process.pid)
+        by_tid = {thread.tid: thread for thread in process.threads}
+        unmatched = [each for each in dumped if each.tid not in by_tid]
+        if unmatched and all(each.tid != process.pid for each in dumped):
+            named_main = [each for each in unmatched if each.name == "MainThread"]
+            (named_main or unmatched)[-1].tid = process.pid  # A dump lists the oldest thread last.
+        if any(each.tid not in by_tid for each in dumped):
+            # The kernel's other threads may be the very ones that are added below.
+            matched = {each.tid for each in dumped}
+            process.threads = [each for each in process.threads if each.main or each.tid in matched]
+        for index, each in enumerate(dumped):
+            thread = by_tid.get(each.tid)
+            if thread is None:
+                thread = Thread(-index - 1, f"thread {each.ident:#x}")  # No real id is negative.
+                process.threads.append(thread)
+            thread.name = each.name or ("MainThread" if thread.main else thread.name)
+            thread.ident = each.ident
+            thread.frames = self._frames_of(each.stack)
+
+    def _frames_of(self, stack: tools.Stack) -> list[Frame]:
+        left_out = omitted(len(stack))
+        make_frame = self._observer.files.frame
+        frames = [make_frame(*place) for index, place in enumerate(stack) if index not in left_out]
+        if left_out:
+            frames.insert(left_out.start, gap(len(left_out)))
+        return frames
+
+    def _set_native_stacks(self, process: Process, stacks: dict[int, list[str]], tool: str) -> None:
+        """Set the stacks, and keep for later looks those whose thread has not moved elsewhere."""
+        self.dumps[f"{tool}-{process.pid}.json"] = json.dumps(stacks, indent=1)
+        for thread in process.threads:
+            thread.native = stacks.get(thread.tid, [])
+            call = thread.syscall
+            if call and self._observer.tree.wait_site(process.pid, thread.tid) in (call.site, ""):
+                self._observer.keep_native_stack(process.pid, thread.tid, call.site, thread.native)
+
+    def _merge_signalled_stacks(
+        self,
+        process: Process,
+        from_faulthandler: list[DumpedThread],
+        from_agent: list[tuple[int, str, bool, tools.Stack]],
+    ) -> None:
+        """Take the stacks of whichever has more threads. Only the agent knows names and daemons."""
+        names = {ident: name for ident, name, _, _ in from_agent}
+        daemons = {ident for ident, _, is_daemon, _ in from_agent if is_daemon}
+        dumped = from_faulthandler
+        if len(from_agent) > len(from_faulthandler):
+            dumped = [DumpedThread(ident, 0, "", stack) for ident, _, _, stack in from_agent]
+        if not dumped:
+            return
+        for each in dumped:
+            each.name = names.get(each.ident, each.name)
+        self._set_python_stacks(process, dumped)
+        for thread in process.threads:
+            thread.daemon = thread.ident in daemons
+
+    def _ask_faulthandler(
+        self, process: Process, asker: Asker, deadline: float
+    ) -> list[DumpedThread]:
+        text = asker.dump_all(process)
+        dumped = _parse_faulthandler_dump(text)
+        if len(dumped) >= _MOST_THREADS_IN_FAULTHANDLER_DUMP and len(process.threads) > 1:
+            # A full dump lacks the oldest threads, the main one among them. Each is asked alone.
+            oldest = []
+            for thread in process.threads[: len(process.threads) - len(dumped)]:
+                if time.monotonic() < deadline:
+                    send = self._observer.inspector.signal_thread
+                    part = asker.dump_one(process, functools.partial(send, process.pid, thread))
+                    text += part
+                    oldest += _parse_faulthandler_dump(part, thread.tid)
+            dumped += reversed(oldest)
+        if text:
+            self.dumps[f"faulthandler-{process.pid}.txt"] = text
+        return dumped
+
+
+def _has_frames(process: Process) -> bool:
+    return any(thread.frames for thread in process.threads)
+
+
+def _parse_faulthandler_dump(text: str, tid: int = 0) -> list[DumpedThread]:
+    from hangcheck.observe.dumps.reader import threads_in
+
+    dumped = []
+    for thread in threads_in(text):
+        stack = [(frame.file, frame.line, frame.function) for frame in thread.frames]
+        dumped.append(DumpedThread(thread.ident, tid, "", stack))
+    return dumped

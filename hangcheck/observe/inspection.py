@@ -1,4 +1,8 @@
-"""What a platform must tell of the processes in a tree."""
+"""The interface through which a platform tells about the processes in a tree.
+
+`linux/inspector.py` implements all of it. `portable.py` implements only `read_view`, and leaves the
+rest to the defaults here, each of which says that nothing is known.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -15,22 +19,25 @@ from hangcheck.observe.tree import Member
 from hangcheck.scene.beats import Bar, LoopState
 
 
-class Counters(NamedTuple):
-    """A thread's scheduler totals: nanoseconds run, nanoseconds ready to run, and turns."""
+class SchedulerTotals(NamedTuple):
+    """What the scheduler has counted for one thread, over the thread's whole life."""
 
-    run: int = 0
-    ready: int = 0
+    running_ns: int = 0
+    queued_ns: int = 0
+    """The time for which the thread was ready to run, but had no CPU."""
     turns: int = 0
+    """How many times the thread has been put on a CPU."""
     is_coarse: bool = False
     """Only whole ticks are counted, as under gVisor, so a short turn leaves no trace."""
 
-    def stands(self, before: "Counters | None") -> bool:
-        """The thread has surely not run since."""
+    def shows_no_run_since(self, before: "SchedulerTotals | None") -> bool:
         return self == before and not self.is_coarse
 
 
 @dataclass(slots=True)
-class Depth:
+class LookDepth:
+    """How much one look reads."""
+
     thorough: bool = False
     """Read everything afresh, for a verdict, and not only what shows progress."""
     with_locals: bool = False
@@ -40,115 +47,141 @@ class Depth:
 
 @dataclass(slots=True)
 class View:
-    """One process as read in one look."""
+    """One process as read in one look. Only `process` goes into the snapshot."""
 
     process: Process
-    counters: dict[int, Counters] = field(default_factory=dict)
+    scheduler_totals: dict[int, SchedulerTotals] = field(default_factory=dict)
     readings: dict[int, Reading] = field(default_factory=dict)
-    traffic: dict[int, int] = field(default_factory=dict)
-    """Bytes read and written so far, by each thread that was read afresh."""
+    """The state of each thread by its id, and of each task by its key."""
+    io_bytes: dict[int, int] = field(default_factory=dict)
+    """The bytes read and written so far, by each thread that was read afresh."""
     environment: dict[str, str] = field(default_factory=dict)
-    spawned: dict[int, list[str]] = field(default_factory=dict)
-    """By the pid of a child: the files that it was started to run."""
+    exec_candidates: dict[int, list[str]] = field(default_factory=dict)
+    """For each child by its pid, the paths that this process gave to exec in order to start it."""
     secrets: set[str] = field(default_factory=set)
-    """Values to mask, which must stay out of the snapshot."""
+    """The values to mask, which must stay out of the snapshot."""
     system: System = field(default_factory=System)
     import_path: list[str] = field(default_factory=list)
-    readable: bool = False
-    """The kernel showed what its threads wait in."""
+    shows_waits: bool = False
+    """The kernel showed what each of the process's threads waits in."""
     is_python: bool = False
-    thorough: bool = False
+    is_thorough: bool = False
     note: str = ""
+    """A clause for the report, on what could not be read."""
 
 
 class Inspector(ABC):
-    """Reads processes. The defaults are for a platform that cannot tell."""
+    """Reads processes, without disturbing them."""
 
-    _reading: Process | None = None
+    _process_being_read: Process | None = None
     _most_tasks = 0
 
     @property
     def most_tasks(self) -> int:
-        """The most that it has read of any one process, the one that it is reading included."""
-        self._most_tasks = max(self._most_tasks, len(self._reading.tasks) if self._reading else 0)
+        """The most tasks that any one process has had, counting a read that is under way."""
+        if self._process_being_read:
+            self._most_tasks = max(self._most_tasks, len(self._process_being_read.tasks))
         return self._most_tasks
 
+    def _start_counting_tasks(self, process: Process) -> None:
+        self._most_tasks = self.most_tasks  # This takes in the process that was read before.
+        self._process_being_read = process
+
     @abstractmethod
-    def view(self, member: Member, files: Files, depth: Depth, last: View | None) -> View | None:
-        """Read one process; None if it is gone. Threads that have not run since `last` stand."""
+    def read_view(
+        self, member: Member, files: Files, depth: LookDepth, last: View | None
+    ) -> View | None:
+        """Read one process, or return None if it is gone.
 
-    def views(self, last: dict[Member, View | None], files: Files, depth: Depth) -> list[View]:
-        """Of those of these processes that are still there."""
-        return [view for each in last if (view := self.view(each, files, depth, last[each]))]
+        A quick look may copy from `last` the threads that have not run since.
+        """
 
-    def counters(self, pid: int) -> dict[int, Counters]:
+    def read_views(
+        self, last_views: dict[Member, View | None], files: Files, depth: LookDepth
+    ) -> list[View]:
+        """Read each of these processes that is still there."""
+        views = (self.read_view(member, files, depth, last) for member, last in last_views.items())
+        return [view for view in views if view]
+
+    def finish_look(self, processes: list[Process], thorough: bool) -> None:
+        """Fill in who is at the other end of each awaited descriptor and shared semaphore.
+
+        `processes` is the whole tree, so all that is kept of other processes may be dropped.
+        """
+        return
+
+    def read_scheduler_totals(self, pid: int) -> dict[int, SchedulerTotals]:
         return {}
 
-    def threads(self, pid: int) -> set[int] | None:
-        """All that it has at one moment; None if some came or went just then."""
+    def list_threads(self, pid: int) -> set[int] | None:
+        """Return the ids of all threads at one moment, or None if some came or went just then."""
         return None
 
     def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
-        """Fresh readings of a few threads by their ids, or tasks by their keys."""
+        """Take fresh readings of a few threads by their ids, or of tasks by their keys."""
         return {}
 
-    def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+    def read_beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
         """Read the progress bars and the main thread's loops of a process that was read before."""
         return [], []
 
-    def marks(self, pid: int, tids: set[int], ran: set[int], files: Files) -> dict[int, Marks]:
-        """The marks of all asyncio tasks by their keys, and of the threads that `ran`."""
+    def read_marks(
+        self, pid: int, tids: set[int], tids_that_ran: set[int], files: Files
+    ) -> dict[int, Marks]:
+        """Return the marks of all asyncio tasks by their keys, and of the threads that ran."""
         return {}
 
-    def task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
-        """Where these tasks are, but for those that are running or ready to."""
+    def read_task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
+        """Return where these tasks are, leaving out any that is running or ready to."""
         return {}
 
-    def plain_values(self, process: Process, files: Files) -> set[str]:
-        """The numbers, texts and lengths in the variables of the user's frames, as `name=value`."""
+    def read_plain_values(self, process: Process, files: Files) -> set[str]:
+        """Return the numbers, texts and lengths in the user's variables, each as `name=value`."""
         return set()
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
-        """`Reading.position` of those that run Python code; None for a process not read before."""
+        """Return the `Reading.position` of each of these threads that runs Python code.
+
+        Return None if no look has yet found an interpreter in the process.
+        """
         return {}
 
     def native_stacks(self, process: Process) -> dict[int, list[str]]:
-        """The native stacks that can be had without a stop, by thread id."""
+        """Return the native stacks that can be had without a stop, by thread id."""
         return {}
 
     def modules(self, pid: int) -> dict[str, str]:
-        """The file of each module that it has imported."""
+        """Return the file of each module that the process has imported."""
         return {}
 
-    def open_file(self, pid: int, fd: int) -> tuple[str, Hashable]:
-        """A path that leads to an open file even if it has no name, and the position in it."""
+    def read_path_and_position(self, pid: int, fd: int) -> tuple[str, Hashable]:
+        """Return a path that leads to an open file even if it has no name, and its position."""
         return "", 0
 
-    def data_passed(self, pid: int, fd: int) -> Hashable:
-        """A value that changes as data goes through a bare descriptor, unless that is a log."""
+    def read_transfer_mark(self, pid: int, fd: int) -> Hashable:
+        """Return a value that changes as data goes through a descriptor, unless that is a log."""
         return None
 
-    def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
-        """The connections that a listener has now, or has had within about a minute."""
+    def list_recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
+        """Return the connections that a listener has now, or has had within about a minute."""
         return frozenset()
 
     def usage(self, pid: int, files: Files) -> AbstractContextManager[Usage | None]:
         """Open the process for questions on which of its code has run."""
         return nullcontext()
 
-    def survey(
-        self, process: Process, parties: list[Thread | Task], files: Files, briefly: bool
+    def read_reach(
+        self, process: Process, actors: list[Thread | Task], files: Files, briefly: bool
     ) -> None:
         """Add to the reach of these actors, and check which tasks have stayed still."""
-        for party in parties:
-            party.reach = Reach(gap="its memory cannot be read here")
-
-    def connect(self, processes: list[Process], thorough: bool) -> None:
-        """Fill in who is at the other end of each awaited descriptor and shared semaphore."""
-        return
+        for actor in actors:
+            actor.reach = Reach(gap="its memory cannot be read on this platform")
 
     def outward_streams(self, pid: int) -> list[str]:
-        """Which of stdout and stderr leave the tree. Output inside it could wake someone."""
+        """Return which of "stdout" and "stderr" leave the tree.
+
+        Only those are safe to flush, since output inside the tree could wake someone.
+        """
         return ["stdout", "stderr"]
 
     def signal_thread(self, pid: int, thread: Thread, number: int) -> None:

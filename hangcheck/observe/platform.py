@@ -1,4 +1,7 @@
-"""The seam between platforms: the one place that chooses between Linux's /proc and psutil."""
+"""Choose between Linux's /proc and psutil. No other module imports `observe/linux/`.
+
+Each implementation is imported only when it is asked for, which keeps the start-up short.
+"""
 
 import os
 import sys
@@ -16,11 +19,12 @@ if TYPE_CHECKING:
 
 
 def is_linux() -> bool:
-    """HANGCHECK_PLATFORM=portable makes Linux take the path that macOS takes."""
+    """HANGCHECK_PLATFORM=portable makes Linux take the path that macOS takes, so as to test it."""
     return sys.platform == "linux" and os.environ.get("HANGCHECK_PLATFORM") != "portable"
 
 
 def new_tree(root: int = 0) -> Tree:
+    """Return the tree under the process `root`. That may be set later, once it has started."""
     tree: Tree
     if has_foreign_proc():
         raise HangcheckError(
@@ -40,7 +44,6 @@ def new_tree(root: int = 0) -> Tree:
 
 
 def new_inspector(tree: Tree) -> "Inspector":
-    """The inspector is costly to import, and a program that keeps computing never needs one."""
     if is_linux():
         from hangcheck.observe.linux.inspector import LinuxInspector
 
@@ -51,15 +54,17 @@ def new_inspector(tree: Tree) -> "Inspector":
 
 
 def tcp_connections(pids: list[int]) -> "list[Connection]":
+    """Return the TCP sockets of these processes, and the connections that await an `accept`."""
     if not is_linux():
         return []
     from hangcheck.model.snapshot import Process
-    from hangcheck.observe.linux.descriptors import Descriptors
+    from hangcheck.observe.linux.descriptors import DescriptorReader
 
-    return Descriptors(list(map(Process, pids)), set(), thorough=False).tcp_connections()
+    return DescriptorReader(list(map(Process, pids)), set(), thorough=False).list_tcp_connections()
 
 
 def read_core(stream: BinaryIO, name: str, files: "Files") -> "Snapshot":
+    """Read a Linux core file. `name` is what error messages call it."""
     from hangcheck.observe.linux import core
 
     return core.read_core(stream, name, files)

@@ -1,4 +1,4 @@
-"""Signal numbers and wait statuses, in words."""
+"""Put signal numbers and wait statuses into words."""
 
 import os
 import signal
@@ -7,6 +7,7 @@ from hangcheck.model.snapshot import Death
 
 
 def signal_name(number: int) -> str:
+    """Return a name such as "SIGTERM". Most real-time signals have none, and become "SIG40"."""
     try:
         return signal.Signals(number).name
     except ValueError:
@@ -14,7 +15,7 @@ def signal_name(number: int) -> str:
 
 
 def death_of(pid: int, status: int) -> Death:
-    """A process's end, from its wait status. The pid is 0 where it is not known."""
+    """Describe a process's end from its wait status. The pid is 0 where it is not known."""
     death = Death("process", f"process {pid}" if pid else "a child process", "", pid=pid)
     if os.WIFSIGNALED(status):
         death.signal = signal_name(os.WTERMSIG(status))

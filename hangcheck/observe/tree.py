@@ -1,4 +1,8 @@
-"""A process tree that can be listed and signalled, and whose clocks can be read."""
+"""A process tree that can be listed and signalled, and whose clocks can be read.
+
+The watchdog polls these cheap questions all the time. They are kept apart from `inspection.py`,
+which is costly to import and is not needed while a program keeps computing.
+"""
 
 import os
 from abc import ABC, abstractmethod
@@ -15,103 +19,106 @@ class Member(NamedTuple):
 
 
 class Tree(ABC):
-    """A root process and its descendants."""
+    """A root process and its descendants. The defaults are for a platform that cannot tell."""
 
     root = 0
     ignored: set[int]
-    """hangcheck's own helpers."""
+    """The pids of hangcheck's own helpers, which are no part of the tree."""
 
     def __init__(self) -> None:
         self.ignored = set()
-        self._reaped = 0
-
-    def note_reaped(self, pid: int) -> None:
-        """hangcheck has waited for a child of its own, other than the root."""
-        self._reaped += pid not in self.ignored
-
-    def ended_orphans(self, members: list[Member]) -> int:
-        """How many members have so far outlived their parents, and then ended."""
-        ours = (each for each in members if each.ppid == os.getpid() and each.pid != self.root)
-        return self._reaped + sum(each.zombie for each in ours)
+        self._reaped_orphans = 0
 
     @abstractmethod
     def adopt_orphans(self) -> dict[str, str]:
-        """Before the root starts: keep in the tree what detaches from it.
+        """Keep in the tree any process that detaches. Call this before the root starts.
 
-        Return the variables, if any, that the root must be given for that.
+        Return the environment variables, if any, that the root must be given for that.
         """
 
     @abstractmethod
     def members(self) -> list[Member]:
-        """The tree as it is now: the root first, parents before their children."""
+        """Return the tree as it is now: the root first, and parents before their children."""
 
     @abstractmethod
     def cpu(self, pid: int) -> int | None:
-        """Nanoseconds of CPU that a process has used; None once it is gone."""
+        """Return the nanoseconds of CPU that a process has used, or None once it is gone."""
 
     @abstractmethod
     def send(self, member: Member, number: int) -> None:
         """Signal a member, unless its pid now belongs to another process."""
 
+    def note_reaped(self, pid: int) -> None:
+        """Record that hangcheck has waited for a child of its own, other than the root."""
+        if pid not in self.ignored:
+            self._reaped_orphans += 1
+
+    def count_ended_orphans(self, members: list[Member]) -> int:
+        """Return how many members have so far outlived their parents, and then ended."""
+        orphans = (each for each in members if each.ppid == os.getpid() and each.pid != self.root)
+        return self._reaped_orphans + len([orphan for orphan in orphans if orphan.zombie])
+
     def alias(self, pid: int) -> str:
-        """The name that the agent in a process gives its files."""
+        """Return the name that the agent in a process gives its files, as `PID-NAMESPACE`."""
         return f"{pid}-0"
 
-    def given(self) -> set[str]:
-        """What the descriptors that came to the root from outside are open on."""
+    def inherited_files(self) -> set[str]:
+        """Return what the descriptors are open on that came to the root from outside."""
         return set()
 
     def thread_clocks(self, pids: list[int]) -> set[tuple[int, int, int]]:
-        """Each thread of these processes as its pid, its id and its CPU clock."""
+        """Return each thread of these processes as its pid, its id and its CPU clock."""
         return set()
 
     def thread_clock(self, pid: int, tid: int) -> int | None:
+        """Return the nanoseconds of CPU that a thread has used, or None if that is not known."""
+        return None
+
+    def main_cpu(self) -> int | None:
+        """Return the `thread_clock` of the root's main thread."""
         return None
 
     def resident(self, pid: int) -> int:
-        """The bytes of memory that a process has in RAM; 0 where that is not known."""
+        """Return the bytes of memory that a process has in RAM, or 0 if that is not known."""
         return 0
 
     def has_sockets(self, pid: int) -> bool:
-        """Whether a process has a socket among its first descriptors, as any server does."""
+        """Return whether a process has a socket among its first descriptors, as any server does."""
         return True
 
-    def main_cpu(self) -> int | None:
-        """Nanoseconds of CPU used by the root's main thread, where the platform tells."""
-        return None
-
     def wait_site(self, pid: int, tid: int) -> str:
-        """Where a blocked thread is blocked (see `Syscall.site`); empty if it runs."""
+        """Return where a thread is blocked, as in `Syscall.site`, or "" if it runs."""
         return ""
 
     def wait_pattern(self, pid: int, tid: int) -> str:
-        """The same for each wait of one kind that a thread makes from one place."""
+        """Return a text that is equal for all waits of one kind that a thread makes at one site."""
         return ""
 
-    def has_dropped(self, pid: int, number: int) -> bool:
-        """Whether it is seen, just now, to have no handler for this signal."""
+    def lacks_handler(self, pid: int, number: int) -> bool:
+        """Return True if the process is seen, just now, to have no handler for this signal."""
         return False
 
     def can_read(self, child: int) -> bool:
-        """Whether the memory and the waits of this child of ours can be read from outside."""
+        """Return whether the memory and the waits of this child of ours can be read."""
         return False
 
     def yama_scope(self) -> int:
-        """0: anyone of this user may read a process; 1: only its ancestors; more: only root."""
+        """Return who may read a process: 0 for its user, 1 for its ancestors, or else only root."""
         return 0
 
     def ptracer(self) -> int:
-        """The pid that the program must name for py-spy and pystack to read it, or 0."""
+        """Return the pid that the program must name for py-spy and pystack to read it, or 0."""
         return os.getpid() if self.yama_scope() == 1 else 0
 
-    def _descend(self, tops: list[Member], everyone: list[Member]) -> list[Member]:
+    def _with_descendants(self, tops: list[Member], everyone: list[Member]) -> list[Member]:
+        """Return `tops` and all that descend from them, in the order that `members` promises."""
         children: dict[int, list[Member]] = {}
         for member in sorted(everyone, key=lambda member: (member.start, member.pid)):
             children.setdefault(member.ppid, []).append(member)
-        found = sorted(tops, key=lambda member: (member.pid != self.root, member.start))
-        seen = {member.pid for member in found} | self.ignored
-        for member in found:  # grows as it goes
+        members = sorted(tops, key=lambda member: (member.pid != self.root, member.start))
+        seen = {member.pid for member in members} | self.ignored
+        for member in members:  # The list grows as it is walked.
             new = [child for child in children.get(member.pid, ()) if child.pid not in seen]
             seen.update(child.pid for child in new)
-            found += new
-        return found
+            members += new
+        return members

@@ -11,7 +11,7 @@ import pytest
 from support import READY, until
 
 from hangcheck.model.snapshot import Process, Syscall, Thread
-from hangcheck.observe.linux import alarms, descriptors, inspector, kernel, locks, proc, sockets
+from hangcheck.observe.linux import alarms, borrowing, descriptors, inspector, kernel, locks, proc
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 from hangcheck.observe.tree import Member
@@ -20,7 +20,7 @@ from hangcheck.observe.tree import Member
 def describe(fd, call="read"):
     """Return this process as it would be read if a thread were blocked on the descriptor."""
     process = Process(os.getpid(), threads=[Thread(1, syscall=Syscall(call, fds=[fd]))])
-    descriptors.Descriptors([process], set(), thorough=True).fill()
+    descriptors.DescriptorReader([process], set(), thorough=True).fill_in()
     return process
 
 
@@ -28,8 +28,8 @@ def test_a_scheduler_that_counts_nothing_shows_no_standstill(monkeypatch):
     read, pid = proc.read, os.getpid()
     monkeypatch.setattr(proc, "read", lambda at: b"0 0 0\n" if "schedstat" in at else read(at))
     monkeypatch.setattr(proc, "has_scheduler_totals", proc.has_scheduler_totals.__wrapped__)
-    before = kernel.counters(pid)[pid]
-    assert not kernel.counters(pid)[pid].stands(before)
+    before = kernel.read_scheduler_totals(pid)[pid]
+    assert not kernel.read_scheduler_totals(pid)[pid].shows_no_run_since(before)
     assert new_tree(pid).thread_clock(pid, pid) is None
 
 
@@ -39,7 +39,7 @@ def test_a_posix_timer_counts_where_the_kernel_lists_none(lab, monkeypatch):
     read = proc.read
     monkeypatch.setattr(proc, "read", lambda at: b"" if at.endswith("/timers") else read(at))
     monkeypatch.setattr(kernel, "_LISTS_TIMERS", False)
-    assert kernel.process_of(Member(child.pid, 0, 0)).posix_timers
+    assert kernel.read_process(Member(child.pid, 0, 0)).posix_timers
 
 
 @pytest.mark.parametrize("name", ["timerfd", "pidfd", "signalfd"])
@@ -48,19 +48,22 @@ def test_a_file_is_not_known_by_its_name(tmp_path, name):
         assert describe(file.fileno()).descriptors[file.fileno()].kind == "file"
 
 
-@pytest.mark.parametrize(("caught", "has_none"), [([], True), (["SIGALRM"], False)])
-def test_a_handler_shows_that_the_c_library_may_have_set_an_alarm(lab, caught, has_none):
+@pytest.mark.parametrize(("caught", "is_ruled_out"), [([], True), (["SIGALRM"], False)])
+def test_a_handler_shows_that_the_c_library_may_have_set_an_alarm(lab, caught, is_ruled_out):
     child = lab.start("cat", stdin=subprocess.PIPE)
     lab.wait_at_rest(child.pid)
-    assert alarms.has_none(Process(child.pid, caught=caught), [shutil.which("cat")]) == has_none
+    assert (
+        alarms.is_alarm_ruled_out(Process(child.pid, caught=caught), [shutil.which("cat")])
+        == is_ruled_out
+    )
 
 
 @pytest.mark.parametrize("name", ["libc-client.so", "libgone.so (deleted)"])
 def test_only_the_c_library_goes_unsearched_for_alarms(lab, monkeypatch, name):
     (lab.path / "libc-client.so").write_bytes(b"\x7fELF\0alarm\0")
     files = {"/lib/libc.so.6": 0, str(lab.path / name): 0}
-    monkeypatch.setattr(alarms.Maps, "files", lambda _: files)
-    assert not alarms.has_none(Process(os.getpid()), [sys.executable])
+    monkeypatch.setattr(alarms.Maps, "file_starts", lambda _: files)
+    assert not alarms.is_alarm_ruled_out(Process(os.getpid()), [sys.executable])
 
 
 def test_an_io_uring_with_no_mapping():
@@ -85,7 +88,7 @@ def test_a_queued_descriptor_where_fdinfo_does_not_count_them(lab, monkeypatch):
 
     def is_exposed():
         process = Process(child.pid, threads=[Thread(1, syscall=Syscall("read", fds=[0]))])
-        descriptors.Descriptors([process], set(), thorough=True).fill()
+        descriptors.DescriptorReader([process], set(), thorough=True).fill_in()
         return process.exposed
 
     assert not is_exposed()
@@ -120,12 +123,12 @@ for _ in range(100):
 {READY}time.sleep(99)
 """
     child = lab.stuck(code)
-    assert locks.blocking(child.pid, str((lab.path / "held").stat().st_ino))
+    assert locks.locks_blocking(child.pid, str((lab.path / "held").stat().st_ino))
 
 
 @pytest.mark.parametrize("kind", ["file", "fifo"])
 def test_a_file_is_never_borrowed(tmp_path, monkeypatch, kind):
-    monkeypatch.delattr(sockets, "borrowed")
+    monkeypatch.delattr(borrowing, "_borrow")
     (os.mkfifo if kind == "fifo" else Path.touch)(tmp_path / "awaited")
     with open(tmp_path / "awaited", "r+b", buffering=0) as file:
         assert describe(file.fileno()).descriptors[file.fileno()].kind == kind

@@ -7,7 +7,7 @@ import pytest
 from support import PYTHON, READY, until
 
 from hangcheck.model.snapshot import Process, Task
-from hangcheck.observe.activity import Tracker
+from hangcheck.observe.activity import ActivityTracker
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.readings import Reading
@@ -59,7 +59,7 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
     observer = Observer(new_tree(child.pid), str(lab.path))
     until(lambda: observer.take_snapshot().processes[0].threads[0].wants_gil)
     time.sleep(0.3)
-    read, queued = kernel.thread_of, iter(range(20))
+    read, queued = kernel.read_thread, iter(range(20))
 
     def as_under_load(pid, tid, memory):
         thread = read(pid, tid, memory)
@@ -67,13 +67,13 @@ def test_a_starved_thread_that_is_long_queued_for_a_cpu_is_seen_to_want_the_gil(
             thread.state, thread.syscall = "running", None
         return thread
 
-    monkeypatch.setattr(kernel, "thread_of", as_under_load)
+    monkeypatch.setattr(kernel, "read_thread", as_under_load)
     assert observer.take_snapshot().processes[0].threads[0].wants_gil
 
 
 @pytest.mark.parametrize(("name", "is_known"), [("Task-1", True), ("Task-2", False)])
 def test_a_new_task_at_an_old_ones_address_is_new(name, is_known):
-    tracker, tasks = Tracker(None), [Task(8, "Task-1"), Task(8, name)]
+    tracker, tasks = ActivityTracker(None), [Task(8, "Task-1"), Task(8, name)]
     for now, task in enumerate(tasks):
         tracker.update([View(Process(1, tasks=[task]), readings={8: Reading()})], now, {})
     assert (tasks[1].activity is not None) == is_known

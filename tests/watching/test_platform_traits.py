@@ -43,8 +43,10 @@ def test_mpi_under_its_names(name):
 
 @pytest.mark.slow
 def test_file_locks_where_fdinfo_has_no_inode(lab, monkeypatch):
-    read = descriptors._info
-    monkeypatch.setattr(descriptors, "_info", lambda *at: "" if at[2] == "ino" else read(*at))
+    read = descriptors.read_fdinfo_field
+    monkeypatch.setattr(
+        descriptors, "read_fdinfo_field", lambda *at: "" if at[2] == "ino" else read(*at)
+    )
     assert Target(lab.stuck(FILE_RING).pid, Options()).report(False).diagnosis.kind == "lock-cycle"
 
 

@@ -1,4 +1,8 @@
-"""A Snapshot from a core file, through the same reader as a live interpreter."""
+"""Make a Snapshot from a core file.
+
+A `CoreImage` is read just as a live process's memory is, so the same reader finds the stacks, tasks
+and lock holders in both.
+"""
 
 import contextlib
 import os
@@ -21,48 +25,89 @@ from hangcheck.observe.linux import pthread, syscalls
 from hangcheck.observe.linux.core_image import CoreImage, CoreThread
 from hangcheck.observe.signals import signal_name
 
-_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
-_LIMITS = (
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+_LIMITS_NOTE = (
     "A core shows one process at one moment: not its children, what its descriptors are open on, "
     "its timers, or whether it was getting anywhere."
 )
 
 
-def _interpreter(image: CoreImage) -> Interpreter:
-    files = image.files()
-    holders = [name for name in files if "/libpython" in name] or list(files)[:1]
-    if not any("python" in name.lower() for name in files):
+def read_core(stream: BinaryIO, name: str, files: Files) -> Snapshot:
+    """Read an open core file. `name` is what error messages call it."""
+    image = CoreImage(stream, name)
+    known_libraries = libraries.known()
+    interpreter = _find_interpreter(image)
+    process = Process(image.pid, image.ppid, name=image.program)
+    process.python = f"3.{interpreter.runtime.minor}"
+    process.threads = [_read_thread(image, saved) for saved in sorted(image.threads)]
+    process.threads.sort(key=lambda thread: not thread.main)
+    process.libraries = known_libraries.mapped(image.file_starts())
+    made_at = os.fstat(stream.fileno()).st_mtime
+    snapshot = Snapshot([process], "core", made_at, notes=[_LIMITS_NOTE])
+    try:
+        program = Program(interpreter, files, known_libraries, lambda _: False, lambda _: None)
+        process.argv = _recover_command_and_cwd(program, files)
+        files.note_script(process.argv)
+        reader = Reader(program, process, files, lambda _: "", False)
+        reader.read(process.threads, thorough=True)
+    except Unreadable:
+        raise HangcheckError(
+            f"{name} is damaged: its threads cannot be followed. Copy it again, or make a new one"
+        ) from None
+    snapshot.cwd = files.cwd
+    import_path = [path for path in reader.describe(snapshot.system) if os.path.isabs(path)]
+    system.fill_in(snapshot.system, 0, import_path, reader.environment() or {})
+    # These two describe this machine, and the core may be from another.
+    snapshot.system.platform = ""
+    snapshot.system.cores = 0
+    _note_crash(snapshot, image.threads[0])
+    files.add_source_lines(snapshot)
+    return snapshot
+
+
+def _find_interpreter(image: CoreImage) -> Interpreter:
+    file_starts = image.file_starts()
+    if not any("python" in name.lower() for name in file_starts):
         raise HangcheckError(f"{image.name} is a core of {image.program}, which is not Python")
-    for name in holders:
-        if not os.path.isfile(name) or image.differs(name):
-            how = "is another build here" if os.path.isfile(name) else "is missing"
+    # With no libpython, the interpreter is linked into the executable, which is mapped first.
+    binaries = [name for name in file_starts if "/libpython" in name] or list(file_starts)[:1]
+    for name in binaries:
+        if not os.path.isfile(name) or image.differs_from_disk(name):
+            problem = "is another build here" if os.path.isfile(name) else "is missing"
             raise HangcheckError(
-                f"{image.name} cannot be read without its interpreter, and {name} {how}: run "
-                "this on the machine or in the image where the core was made"
+                f"{image.name} cannot be read without its interpreter, and {name} {problem}: run "
+                "hangcheck on the machine or in the image where the core was made"
             )
     with contextlib.suppress(Unreadable):
-        runtime = locate(image, files, {name: name for name in holders})
-        if runtime and runtime.layout and fits(found := Interpreter(image, runtime, ({}, {}))):
-            return found
+        runtime = locate(image, file_starts, {name: name for name in binaries})
+        if runtime and runtime.layout:
+            interpreter = Interpreter(image, runtime, ({}, {}))
+            if fits(interpreter):
+                return interpreter
     raise HangcheckError(
-        f"no running Python can be read in {image.name}: it is too new for this release, was "
-        "starting or exiting, or its heap was left out (see coredump_filter in core(5))"
+        f"no running Python can be read in {image.name}: the interpreter is too new for this "
+        "release, was starting or exiting, or had its heap left out (see coredump_filter in "
+        "core(5))"
     )
 
 
-def _thread(image: CoreImage, saved: CoreThread) -> Thread:
-    thread = Thread(saved.tid, image.program, main=saved.tid == image.pid, state="running")
-    if image.machine != "x86_64":
-        thread.state = "unknown"
-    if call := syscalls.decode(saved.call, image.machine, 0, 0, image.read):
-        thread.state, thread.syscall = "blocked", call
+def _read_thread(image: CoreImage, saved: CoreThread) -> Thread:
+    thread = Thread(saved.tid, image.program, main=saved.tid == image.pid)
+    # Only on x86-64 do the registers show a system call, so that having none means running.
+    thread.state = "running" if image.machine == "x86_64" else "unknown"
+    if call := syscalls.decode(saved.syscall_line, image.machine, 0, 0, image.read):
+        thread.state = "blocked"
+        thread.syscall = call
         if call.call == "futex":
-            thread.native_lock, thread.mutex_owner = pthread.lock_at(image, call.address)
+            thread.native_lock, thread.mutex_owner = pthread.identify_lock(image, call.address)
     return thread
 
 
-def _name_script(program: Program, files: Files) -> list[str]:
-    """The command line. The script's path, where it is relative, tells the working folder."""
+def _recover_command_and_cwd(program: Program, files: Files) -> list[str]:
+    """Return the command line, and set `files.cwd` if the script's path gives it away.
+
+    If `sys.argv[0]` is `app/main.py` and `__file__` is `/srv/app/main.py`, the folder was `/srv`.
+    """
     heap = ProcessHeap(program, list)
     words = [heap.text(word) for word in heap.items(heap.member("sys", "argv"))]
     script = heap.text(heap.member("__main__", "__file__"))
@@ -71,29 +116,9 @@ def _name_script(program: Program, files: Files) -> list[str]:
     return ["python", *words]
 
 
-def read_core(stream: BinaryIO, name: str, files: Files) -> Snapshot:
-    image, known = CoreImage(stream, name), libraries.known()
-    interpreter = _interpreter(image)
-    process = Process(image.pid, image.ppid, name=image.program)
-    process.python = f"3.{interpreter.runtime.minor}"
-    process.threads = [_thread(image, each) for each in sorted(image.threads)]
-    process.threads.sort(key=lambda thread: not thread.main)
-    process.libraries = known.mapped(image.files())
-    snapshot = Snapshot([process], "core", os.fstat(stream.fileno()).st_mtime, notes=[_LIMITS])
-    try:
-        program = Program(interpreter, files, known, lambda _: False, lambda _: None)
-        process.argv = _name_script(program, files)
-        files.note_command(process.argv)
-        reader = Reader(program, process, files, lambda _: "", False)
-        reader.read(process.threads, thorough=True)
-    except Unreadable:
-        raise HangcheckError(f"{name} is damaged: its threads cannot be followed") from None
-    folders = [path for path in reader.describe(snapshot.system) if os.path.isabs(path)]
-    system.complete(snapshot.system, 0, folders, reader.environment() or {})
-    snapshot.system.platform, snapshot.system.cores, snapshot.cwd = "", 0, files.cwd
-    if (number := image.threads[0].signal) in _CRASHES:
-        snapshot.crash = signal_name(number)
-        for thread in process.threads:  # The one that met it is what the reader wants to see.
-            thread.main = thread.tid == image.threads[0].tid
-    files.annotate(snapshot)
-    return snapshot
+def _note_crash(snapshot: Snapshot, first_thread: CoreThread) -> None:
+    """After a crash, the thread that met the signal leads the report, in the main one's place."""
+    if first_thread.signal in _CRASH_SIGNALS:
+        snapshot.crash = signal_name(first_thread.signal)
+        for thread in snapshot.processes[0].threads:
+            thread.main = thread.tid == first_thread.tid

@@ -1,9 +1,13 @@
-"""Read a process from /proc and from its memory, without stopping or signalling it."""
+"""Read a process from /proc and from its memory, without stopping or signalling it.
+
+A look reads each process in two steps: first the kernel's view of its threads, and then, if it is
+a Python, its interpreter. The look remembers where each interpreter is, so that the small questions
+between two looks, such as `sample` and `positions`, need no search.
+"""
 
 import contextlib
 import functools
 import os
-import time
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
@@ -26,393 +30,452 @@ from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
-from hangcheck.observe.inspection import Counters, Depth, Inspector, View
-from hangcheck.observe.linux import alarms, kernel, namespaces, proc
-from hangcheck.observe.linux.census import Census
+from hangcheck.observe.inspection import Inspector, LookDepth, SchedulerTotals, View
+from hangcheck.observe.linux import alarms, kernel, namespaces, open_files, proc
+from hangcheck.observe.linux.census import MemoryCensus
 from hangcheck.observe.linux.clients import recent_clients
-from hangcheck.observe.linux.descriptors import Descriptors, data_passed, open_devices, open_on
+from hangcheck.observe.linux.descriptors import DescriptorReader
 from hangcheck.observe.linux.maps import Maps, shared_key
+from hangcheck.observe.linux.namespaces import IdTranslator
+from hangcheck.observe.linux.resting import RestCatcher, threads_with_short_turns
 from hangcheck.observe.linux.rings import has_async_io
 from hangcheck.observe.root import Root
 from hangcheck.observe.tree import Member, Tree
 from hangcheck.scene.beats import Bar, LoopState
 
-T = TypeVar("T")
+Answer = TypeVar("Answer")
 
-_SHORT_TURN = 300_000
-"""Nanoseconds on a CPU: a thread whose turns are shorter does little but wake and wait again."""
-_OPAQUE = (
-    "this release cannot read the memory of its Python {}, so no hang is proven and no stall is "
-    "called"
+_FEWEST_PROCESSES_PER_CORE = 4
+"""For fewer processes than this, another core is not worth a fork."""
+_MOST_CACHED_RUNTIMES = 16
+_MOST_OBJECTS_CARRIED_OVER = 20_000
+
+# Each note follows the words "Process 812: ".
+_PTRACE_DENIED_NOTE = (
+    "hangcheck may not read this process (ptrace is denied); `hangcheck doctor` "
+    "says how to allow that"
 )
-_MANY_TASKS = f"it has more than {MOST_TASKS:,} tasks, so not all were read and no hang is proven"
-_NO_MAIN_THREAD = "its main thread has ended, so the kernel does not show its files or its memory"
-_CORE_SHARE = 4
-"""The fewest processes for which another core is worth a fork."""
-_TRIES_FOR_DOZERS = 100
-"""For a whole look, so that a large tree takes no longer."""
+_NO_MAIN_THREAD_NOTE = (
+    "its main thread has ended, so the kernel does not show its files or its memory"
+)
+_HIDDEN_WAITS_NOTE = "the kernel does not show what its threads wait in"
+_UNKNOWN_LAYOUT_NOTE = (
+    "this release of hangcheck cannot read the memory of its Python {}, so no hang is proven and "
+    "no stall is called; try a newer release"
+)
+_REPLACED_LIBPYTHON_NOTE = (
+    "its libpython has been replaced on disk, and only root can read the old one; try sudo"
+)
+_TOO_MANY_TASKS_NOTE = f"only {MOST_TASKS:,} of its tasks were read, so no hang is proven"
 
 
-class _Read(NamedTuple):
-    """A view, and what was learnt with it that later looks need."""
+class _ViewWithFindings(NamedTuple):
+    """A view, with all else that was learnt of its process. A forked helper sends this back."""
 
     view: View | None
     runtime: Runtime | None
-    ids: namespaces.Ids | None
+    translator: IdTranslator | None
     root: Root | None
-
-
-def _dozers(view: View, last: View) -> set[int]:
-    """The threads that have had only short turns on a CPU since the last look."""
-    pairs = ((tid, now, last.counters.get(tid, now)) for tid, now in view.counters.items())
-    return {
-        tid for tid, now, old in pairs if now.run - old.run < _SHORT_TURN * (now.turns - old.turns)
-    }
 
 
 class LinuxInspector(Inspector):
     def __init__(self, tree: Tree) -> None:
-        self._tree, self._given, self._known = tree, tree.given(), libraries.known()
+        self._tree = tree
+        self._inherited_files = tree.inherited_files()
+        self._libraries = libraries.known()
+
+        # These are kept by pid, for as long as the process lives.
         self._runtimes: dict[int, Runtime] = {}
-        """By pid, as found at the last look."""
-        self._checked: set[Hashable] = set()
-        self._places: dict[int, Places] = {}
-        self._ids: dict[int, namespaces.Ids] = {}
+        self._translators: dict[int, IdTranslator] = {}
+        self._position_readers: dict[int, Places] = {}
+        self._censuses: dict[int, MemoryCensus] = {}
+
+        # These last for one look.
+        self._rest_catcher = RestCatcher()
         self._parents: dict[int, int] = {}
-        """The tree, listed once a look, and only if some of it is in a pid namespace."""
-        self._censuses: dict[int, Census] = {}
-        self._spare_tries = _TRIES_FOR_DOZERS
+        """Each member's parent. The tree is listed only if some of it is in a pid namespace."""
+
+        self._trusted_builds: set[Hashable] = set()
         self._caches: dict[int, Caches] = {}
-        """By the runtime's address, which forked processes share along with their code."""
+        """The key is the runtime's address, which forked processes share along with their code."""
 
-    def counters(self, pid: int) -> dict[int, Counters]:
-        return kernel.counters(pid)
+    # Taking a look
 
-    def threads(self, pid: int) -> set[int] | None:
-        return kernel.threads(pid)
+    def read_views(
+        self, last_views: dict[Member, View | None], files: Files, depth: LookDepth
+    ) -> list[View]:
+        all_views = self._read_on_all_cores(last_views, files, depth)
+        views = {view.process.pid: view for view in all_views if view}
+        for view in views.values():
+            child = view.process
+            if not view.is_python and (parent := views.get(child.ppid)):
+                candidates = parent.exec_candidates.get(child.pid)
+                if candidates and alarms.is_alarm_ruled_out(child, candidates):
+                    child.alarm = False
+        return list(views.values())
 
-    def views(self, last: dict[Member, View | None], files: Files, depth: Depth) -> list[View]:
-        def view(member: Member) -> View | None:
-            return self.view(member, files, depth, last[member])
+    def _read_on_all_cores(
+        self, last_views: dict[Member, View | None], files: Files, depth: LookDepth
+    ) -> list[View | None]:
+        def read_here(member: Member) -> View | None:
+            return self.read_view(member, files, depth, last_views[member])
 
-        def on_any_core(member: Member) -> _Read | None:
-            """None once a new notebook has been met, since those are numbered in turn."""
-            found, pid = view(member), member.pid
-            read = _Read(found, self._runtimes.get(pid), self._ids.get(pid), files.roots.get(pid))
-            return read if os.getpid() == own or len(files.cells) == cells else None
+        # The first process fills the caches with code and types, which its forks have at the same
+        # addresses. So it is read before the work is shared out.
+        members = list(last_views)
+        views = list(map(read_here, members[:1]))
+        our_pid = os.getpid()
+        cell_count = len(files.cells)
 
-        # The first leaves code and types in the caches, which its forks have at the same places.
-        members = list(last)
-        views = list(map(view, members[:1]))
-        own, cells, rest = os.getpid(), len(files.cells), members[1:]
-        for member, read in zip(rest, parallel.spread(on_any_core, rest, _CORE_SHARE), strict=True):
-            views.append(self._adopt(read, files) if read else view(member))
-        found = {each.process.pid: each for each in views if each}
-        for child in (each.process for each in found.values() if not each.is_python):
-            tried = found[child.ppid].spawned.get(child.pid) if child.ppid in found else None
-            if tried and alarms.has_none(child, tried):
-                child.alarm = False
-        return list(found.values())
+        def read_anywhere(member: Member) -> _ViewWithFindings | None:
+            view = read_here(member)
+            if os.getpid() != our_pid and len(files.cells) != cell_count:
+                return None  # Notebooks are numbered in turn, so a helper may not add one.
+            pid = member.pid
+            return _ViewWithFindings(
+                view, self._runtimes.get(pid), self._translators.get(pid), files.roots.get(pid)
+            )
 
-    def _adopt(self, read: _Read, files: Files) -> View | None:
-        if read.view:
-            pid = read.view.process.pid
-            self._runtimes |= {pid: read.runtime} if read.runtime else {}
-            self._ids |= {pid: read.ids} if read.ids else {}
-            files.roots |= {pid: read.root} if read.root else {}
-            files.enter(pid)
-            files.note_command(read.view.process.argv)
-        return read.view
+        results = parallel.spread(read_anywhere, members[1:], _FEWEST_PROCESSES_PER_CORE)
+        for member, result in zip(members[1:], results, strict=True):
+            views.append(self._take_over(result, files) if result else read_here(member))
+        return views
 
-    def view(self, member: Member, files: Files, depth: Depth, last: View | None) -> View | None:
-        process = kernel.process_of(member)
+    def _take_over(self, result: _ViewWithFindings, files: Files) -> View | None:
+        """Repeat here the side effects that `read_view` may have had in a forked helper."""
+        if result.view:
+            pid = result.view.process.pid
+            if result.runtime:
+                self._runtimes[pid] = result.runtime
+            if result.translator:
+                self._translators[pid] = result.translator
+            if result.root:
+                files.roots[pid] = result.root
+            files.use_root_of(pid)
+            files.note_script(result.view.process.argv)
+        return result.view
+
+    def read_view(
+        self, member: Member, files: Files, depth: LookDepth, last: View | None
+    ) -> View | None:
+        pid = member.pid
+        process = kernel.read_process(member)
         if process is None:
             return None
-        view = View(process, {} if member.zombie else kernel.counters(member.pid))
         if member.zombie:
-            view.readable = True
-            return view
-        files.roots.pop(member.pid, None)
-        if root := namespaces.root_of(member.pid):
-            files.roots[member.pid] = root
-        files.enter(member.pid)
-        files.note_command(process.argv)
+            return View(process, shows_waits=True)
+        view = View(process, kernel.read_scheduler_totals(pid))
+        files.roots.pop(pid, None)
+        if root := namespaces.root_of(pid):
+            files.roots[pid] = root
+        files.use_root_of(pid)
+        files.note_script(process.argv)
         try:
-            memory = LiveMemory(member.pid)
+            memory = LiveMemory(pid)
         except OSError:
-            view.note = "the kernel does not let hangcheck read it (ptrace is denied)"
-            if kernel.has_lost_main_thread(member.pid):
-                view.note = _NO_MAIN_THREAD
+            has_lost_main = kernel.has_lost_main_thread(pid)
+            view.note = _NO_MAIN_THREAD_NOTE if has_lost_main else _PTRACE_DENIED_NOTE
             view.is_python = "python" in process.name.lower()
-            process.threads = [kernel.thread_of(member.pid, tid, None) for tid in view.counters]
+            process.threads = [kernel.read_thread(pid, tid, None) for tid in view.scheduler_totals]
             return view
         with contextlib.closing(memory):
-            self._learn_ids(member.pid, list(view.counters))
-            dozers = _dozers(view, last) if last and depth.thorough else set()
-            self._read(view, memory, files, depth, None if depth.thorough else last, dozers)
+            self._update_translator(pid, list(view.scheduler_totals))
+            self._read_accessible_process(view, memory, files, depth, last)
         return view
 
-    def _learn_ids(self, pid: int, tids: list[int]) -> None:
-        ids = self._ids[pid] = self._ids.get(pid) or namespaces.Ids(pid)
-        if ids.is_nested:
-            self._parents = self._parents or {m.pid: m.ppid for m in self._tree.members()}
-            ids.learn(tids + ids.relatives(self._parents))
+    def _update_translator(self, pid: int, tids: list[int]) -> None:
+        translator = self._translators[pid] = self._translators.get(pid) or IdTranslator(pid)
+        if translator.is_nested:
+            if not self._parents:
+                self._parents = {member.pid: member.ppid for member in self._tree.members()}
+            translator.set_known_ids(tids + translator.visible_processes(self._parents))
 
-    def _catch_at_rest(
-        self, pid: int, threads: list[Thread], memory: Memory, tries: int, dozers: set[int]
+    def _read_accessible_process(
+        self, view: View, memory: Memory, files: Files, depth: LookDepth, last: View | None
     ) -> None:
-        """A thread that wakes often, as one that wants the GIL does, is often seen in between.
-
-        On a loaded machine it spends most of its time queued for a CPU, so dozers get more tries.
-        """
-        for done in range(tries + self._spare_tries):
-            running = [
-                index
-                for index, thread in enumerate(threads)
-                if thread.state == "running" and (done < tries or thread.tid in dozers)
-            ]
-            if not running:
-                return
-            self._spare_tries -= done >= tries
-            time.sleep(0.002)
-            for index in running[:32]:
-                threads[index] = kernel.thread_of(pid, threads[index].tid, memory)
-
-    def _read(
-        self,
-        view: View,
-        memory: Memory,
-        files: Files,
-        depth: Depth,
-        last: View | None,
-        dozers: set[int],
-    ) -> None:
-        process, maps = view.process, Maps(view.process.pid)
-        key = functools.partial(shared_key, maps.shared())
-        known = {thread.tid: thread for thread in last.process.threads} if last else {}
-        fresh = []
-        for tid, counters in view.counters.items():
-            old = known.get(tid)
-            if old and last and old.state == "blocked" and counters.stands(last.counters.get(tid)):
-                process.threads.append(replace(old))
-            else:
-                fresh.append(kernel.thread_of(process.pid, tid, memory))
-        self._catch_at_rest(process.pid, fresh, memory, 8 if depth.thorough else 2, dozers)
-        for thread in fresh:
-            if (moved := kernel.traffic(process.pid, thread.tid)) is not None:
-                view.traffic[thread.tid] = moved
+        process = view.process
+        maps = Maps(process.pid)
+        shared_key_of = functools.partial(shared_key, maps.shared_mappings())
+        fresh_threads = self._read_threads(view, memory, depth, last)
+        for thread in fresh_threads:
+            if (io_bytes := kernel.read_io_bytes(process.pid, thread.tid)) is not None:
+                view.io_bytes[thread.tid] = io_bytes
             if thread.syscall and thread.syscall.call == "futex":
-                thread.syscall.shared = key(thread.syscall.address)
-        process.threads = sorted(process.threads + fresh, key=lambda t: (not t.main, t.tid))
-        has_lost_main = any(t.main and t.state == "zombie" for t in process.threads)
-        process.threads = [thread for thread in process.threads if thread.state != "zombie"]
-        view.readable = all(t.syscall or t.state != "blocked" for t in process.threads)
-        if not view.readable:
-            view.note = "the kernel does not show what its threads wait in"
-        elif has_lost_main and process.threads:  # Older kernels still let its memory be opened.
-            view.readable, view.note = False, _NO_MAIN_THREAD
-        process.libraries = self._known.mapped(maps.files())
+                thread.syscall.shared = shared_key_of(thread.syscall.address)
+        process.libraries = self._libraries.mapped(maps.file_starts())
         process.async_io = has_async_io(process.pid, maps)
-        if self._known.drivers(process):  # Progress depends on this, so even a quick look needs it.
-            process.devices = open_devices(process.pid)
-        view.environment = kernel.environment(process.pid)
-        if last:  # Threads that stand still refer to what was read for them then.
-            kept = len(fresh) < len(process.threads) and len(last.process.objects) < 20_000
-            process.objects = dict(last.process.objects) if kept else {}
-        before = dict(process.objects)
-        self._read_python(view, memory, maps, files, depth, fresh)
-        if (ids := self._ids[process.pid]).is_nested:
-            keys = {key for key, obj in process.objects.items() if obj is not before.get(key)}
-            ids.translate(process, {thread.tid for thread in fresh}, keys)
+        if self._libraries.drivers(process):  # Even a quick look needs this, to judge progress.
+            process.devices = open_files.list_open_accelerators(process.pid)
+        view.environment = kernel.read_initial_environment(process.pid)
+
+        # A thread that was not read again refers to the objects that were read for it earlier.
+        has_old_threads = len(fresh_threads) < len(process.threads)
+        if last and has_old_threads and len(last.process.objects) < _MOST_OBJECTS_CARRIED_OVER:
+            process.objects = dict(last.process.objects)
+        old_objects = dict(process.objects)
+        with contextlib.suppress(OSError, Unreadable):
+            self._read_python(view, memory, maps, shared_key_of, files, depth, fresh_threads)
+        if (translator := self._translators[process.pid]).is_nested:
+            new_keys = {
+                key for key, obj in process.objects.items() if obj is not old_objects.get(key)
+            }
+            translator.translate(process, {thread.tid for thread in fresh_threads}, new_keys)
+
+    def _read_threads(
+        self, view: View, memory: Memory, depth: LookDepth, last: View | None
+    ) -> list[Thread]:
+        """Give the process its threads, and return those that had to be read afresh."""
+        process = view.process
+        unchanged = _threads_that_have_not_run(view, last) if last and not depth.thorough else {}
+        fresh = [
+            kernel.read_thread(process.pid, tid, memory)
+            for tid in view.scheduler_totals
+            if tid not in unchanged
+        ]
+        brief_tids = threads_with_short_turns(view, last) if last and depth.thorough else set()
+        self._rest_catcher.reread_running(process.pid, fresh, memory, depth.thorough, brief_tids)
+        threads = [*map(replace, unchanged.values()), *fresh]
+        threads.sort(key=lambda thread: (not thread.main, thread.tid))
+        process.threads = [thread for thread in threads if thread.state != "zombie"]
+        has_lost_main = any(thread.main and thread.state == "zombie" for thread in fresh)
+        if any(thread.state == "blocked" and not thread.syscall for thread in process.threads):
+            view.note = _HIDDEN_WAITS_NOTE
+        elif has_lost_main and process.threads:  # Older kernels still let its memory be opened.
+            view.note = _NO_MAIN_THREAD_NOTE
+        else:
+            view.shows_waits = True
+        return fresh
 
     def _read_python(
         self,
         view: View,
         memory: Memory,
         maps: Maps,
+        shared_key_of: Callable[[int], str],
         files: Files,
-        depth: Depth,
-        fresh: list[Thread],
+        depth: LookDepth,
+        fresh_threads: list[Thread],
     ) -> None:
-        process, key = view.process, functools.partial(shared_key, maps.shared())
-        with contextlib.suppress(OSError, Unreadable):
-            if runtime := locate(memory, maps.files(), maps.interpreters()):
-                view.is_python, process.python = True, f"3.{runtime.minor}"
-                if not self._can_read(process.pid, memory, runtime):
-                    process.opaque, view.note = True, _OPAQUE.format(process.python)
-                    return
-                self._runtimes[process.pid] = runtime
-                census = self._censuses.setdefault(process.pid, Census(process.pid))
-                search = functools.partial(census.places, memory, maps, depth.thorough)
-                program = self._program(process.pid, memory, runtime, files, census=search)
-                reader = Reader(program, process, files, key, depth.with_locals)
-                self._most_tasks, self._reading = self.most_tasks, process
-                reader.read(fresh, depth.thorough)
-                view.readings = reader.readings
-                view.note = _MANY_TASKS if process.has_unread_tasks else view.note
-                process.rank, process.world = reader.rank() or (None, 0)
-                if depth.thorough or depth.with_secrets:
-                    view.secrets = reader.secrets()
-                if depth.thorough:
-                    view.environment = reader.environment() or view.environment
-                    view.spawned = reader.spawned()
-                    if not process.forked or process.pid == self._tree.root:
-                        view.import_path = reader.describe(view.system)
-            elif maps.has_deleted_python():
+        """If the process runs Python, add its frames, tasks and objects to the view."""
+        process = view.process
+        runtime = locate(memory, maps.file_starts(), maps.interpreter_candidates())
+        if not runtime:
+            if maps.has_deleted_libpython():
                 view.is_python = process.opaque = True
-                view.note = "its libpython has been replaced on disk, so only root can read it"
+                view.note = _REPLACED_LIBPYTHON_NOTE
+            return
+        view.is_python = True
+        process.python = f"3.{runtime.minor}"
+        if not self._is_layout_trusted(process.pid, memory, runtime):
+            process.opaque = True
+            view.note = _UNKNOWN_LAYOUT_NOTE.format(process.python)
+            return
+        self._runtimes[process.pid] = runtime
+        census = self._censuses.setdefault(process.pid, MemoryCensus(process.pid))
+        find_words = functools.partial(census.find_words, memory, maps, depth.thorough)
+        program = self._open_program(process.pid, memory, runtime, files, find_words=find_words)
+        reader = Reader(program, process, files, shared_key_of, depth.with_locals)
+        self._start_counting_tasks(process)
+        reader.read(fresh_threads, depth.thorough)
+        view.readings = reader.readings
+        if process.has_unread_tasks:
+            view.note = _TOO_MANY_TASKS_NOTE
+        process.rank, process.world = reader.rank() or (None, 0)
+        if depth.thorough or depth.with_secrets:
+            view.secrets = reader.secrets()
+        if depth.thorough:
+            view.environment = reader.environment() or view.environment
+            view.exec_candidates = reader.spawned()
+            if not process.forked or process.pid == self._tree.root:
+                view.import_path = reader.describe(view.system)
 
-    def _can_read(self, pid: int, memory: Memory, runtime: Runtime) -> bool:
-        """Once it has passed, the same build is trusted through its start-up and its exit too."""
+    def _is_layout_trusted(self, pid: int, memory: Memory, runtime: Runtime) -> bool:
+        """A build that has passed the check once is trusted during its start-up and exit too."""
         if runtime.layout is None:
             return False
-        # With no interpreter just now, this raises: that says nothing of the layout.
-        build, interpreter = (runtime.size, runtime.layout), self._interpreter(pid, memory, runtime)
-        if build not in self._checked and fits(interpreter):
-            self._checked.add(build)
-        return build in self._checked
+        # This raises if there is no interpreter just now, which says nothing of the layout.
+        interpreter = self._open_interpreter(pid, memory, runtime)
+        build = (runtime.size, runtime.layout)
+        if build not in self._trusted_builds and fits(interpreter):
+            self._trusted_builds.add(build)
+        return build in self._trusted_builds
 
-    def _interpreter(self, pid: int, memory: Memory, runtime: Runtime) -> Interpreter:
-        if runtime.address not in self._caches and len(self._caches) >= 16:
+    def finish_look(self, processes: list[Process], thorough: bool) -> None:
+        self._rest_catcher = RestCatcher()
+        self._parents = {}
+        pids = {process.pid for process in processes}
+        for by_pid in (self._runtimes, self._translators, self._position_readers, self._censuses):
+            for ended in by_pid.keys() - pids:
+                del by_pid[ended]
+        DescriptorReader(processes, self._inherited_files, thorough).fill_in()
+
+    # Opening an interpreter
+
+    def _open_interpreter(self, pid: int, memory: Memory, runtime: Runtime) -> Interpreter:
+        if runtime.address not in self._caches and len(self._caches) >= _MOST_CACHED_RUNTIMES:
             del self._caches[next(iter(self._caches))]
         caches = self._caches.setdefault(runtime.address, ({}, {}))
-        return Interpreter(memory, runtime, caches, self._ids[pid].outer)
+        return Interpreter(memory, runtime, caches, self._translators[pid].to_outer)
 
-    def _program(
+    def _open_program(
         self,
         pid: int,
         memory: Memory,
         runtime: Runtime,
         files: Files,
-        maps: Maps | None = None,
-        census: Callable[[frozenset[int]], list[int] | None] = lambda _: None,
+        is_foreign_code: Callable[[int], bool] = lambda _: False,
+        find_words: Callable[[frozenset[int]], list[int] | None] = lambda _: None,
     ) -> Program:
-        files.enter(pid)
-        is_foreign = maps.foreign_code() if maps else lambda _: False
-        return Program(
-            self._interpreter(pid, memory, runtime), files, self._known, is_foreign, census
+        files.use_root_of(pid)
+        interpreter = self._open_interpreter(pid, memory, runtime)
+        return Program(interpreter, files, self._libraries, is_foreign_code, find_words)
+
+    def _with_memory(self, pid: int, read: Callable[[Memory, Runtime], Answer]) -> Answer | None:
+        """Read from a Python that a look has found. Return None if none has, or the read fails."""
+        if runtime := self._runtimes.get(pid):
+            with (
+                contextlib.suppress(OSError, Unreadable),
+                contextlib.closing(LiveMemory(pid)) as memory,
+            ):
+                return read(memory, runtime)
+        return None
+
+    def _with_program(
+        self, pid: int, files: Files, read: Callable[[Program], Answer]
+    ) -> Answer | None:
+        return self._with_memory(
+            pid, lambda memory, runtime: read(self._open_program(pid, memory, runtime, files))
         )
 
-    def _ask(self, pid: int, files: Files, read: Callable[[Program], T]) -> T | None:
-        """Read from a process that has been read before. Return None if that fails."""
-        with (
-            contextlib.suppress(OSError, Unreadable),
-            contextlib.closing(LiveMemory(pid)) as memory,
-        ):
-            if runtime := self._runtimes.get(pid):
-                return read(self._program(pid, memory, runtime, files))
-        return None
+    # Questions for the interpreter, between looks
 
     def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
         def read(program: Program) -> dict[int, Reading]:
             process = Process(pid, threads=[Thread(key) for key in keys])
             reader = Reader(program, process, files, str, False)
-            return {key: found for key in keys if (found := reader.sample(key, closely))}
+            return {key: reading for key in keys if (reading := reader.sample(key, closely))}
 
-        return self._ask(pid, files, read) or {}
+        return self._with_program(pid, files, read) or {}
 
-    def beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
-        return self._ask(pid, files, lambda program: read_beats(program, pid, files)) or ([], [])
+    def read_beats(self, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+        beats = self._with_program(pid, files, lambda program: read_beats(program, pid, files))
+        return beats or ([], [])
 
-    def marks(self, pid: int, tids: set[int], ran: set[int], files: Files) -> dict[int, Marks]:
-        if pid in self._ids:
-            self._ids[pid].add(tids)
-        return self._ask(pid, files, lambda program: read_marks(program, files, tids, ran)) or {}
+    def read_marks(
+        self, pid: int, tids: set[int], tids_that_ran: set[int], files: Files
+    ) -> dict[int, Marks]:
+        def read(program: Program) -> dict[int, Marks]:
+            return read_marks(program, files, tids, tids_that_ran)
 
-    def task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
-        return self._ask(pid, files, lambda program: task_positions(program, keys)) or {}
+        if pid in self._translators:
+            self._translators[pid].add_known_ids(tids)
+        return self._with_program(pid, files, read) or {}
 
-    def plain_values(self, process: Process, files: Files) -> set[str]:
-        found = self._ask(process.pid, files, lambda program: plain_values(program, process, files))
-        return found or set()
+    def read_task_positions(self, pid: int, keys: list[int], files: Files) -> dict[int, int]:
+        return self._with_program(pid, files, lambda program: task_positions(program, keys)) or {}
+
+    def read_plain_values(self, process: Process, files: Files) -> set[str]:
+        def read(program: Program) -> set[str]:
+            return plain_values(program, process, files)
+
+        return self._with_program(process.pid, files, read) or set()
 
     def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
-        with (
-            contextlib.suppress(OSError, Unreadable),
-            contextlib.closing(LiveMemory(pid)) as memory,
-        ):
-            if runtime := self._runtimes.get(pid):
-                self._ids[pid].add(tids)
-                interpreter = self._interpreter(pid, memory, runtime)
-                return self._places.setdefault(pid, Places()).read(interpreter, tids)
-        return None
+        def read(memory: Memory, runtime: Runtime) -> dict[int, int]:
+            self._translators[pid].add_known_ids(tids)
+            interpreter = self._open_interpreter(pid, memory, runtime)
+            return self._position_readers.setdefault(pid, Places()).read(interpreter, tids)
 
-    def native_stacks(self, process: Process) -> dict[int, list[str]]:
-        from hangcheck.observe.linux import native
-
-        return native.stacks(process.pid, process.threads)
+        return self._with_memory(pid, read)
 
     def modules(self, pid: int) -> dict[str, str]:
-        with (
-            contextlib.suppress(OSError, Unreadable, KeyError),
-            contextlib.closing(LiveMemory(pid)) as memory,
-        ):
-            return self._interpreter(pid, memory, self._runtimes[pid]).module_files()
+        def read(memory: Memory, runtime: Runtime) -> dict[str, str]:
+            return self._open_interpreter(pid, memory, runtime).module_files()
+
+        with contextlib.suppress(KeyError):
+            return self._with_memory(pid, read) or {}
         return {}
-
-    def open_file(self, pid: int, fd: int) -> tuple[str, Hashable]:
-        return f"/proc/{pid}/fd/{fd}", proc.read(f"/proc/{pid}/fdinfo/{fd}").partition(b"\n")[0]
-
-    def data_passed(self, pid: int, fd: int) -> Hashable:
-        return data_passed(pid, fd)
-
-    def recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
-        with contextlib.suppress(OSError):
-            return recent_clients(pid, port)
-        return frozenset()
 
     @contextlib.contextmanager
     def usage(self, pid: int, files: Files) -> Iterator[Usage | None]:
         with contextlib.ExitStack() as stack:
-            found = None
+            usage = None
             with contextlib.suppress(OSError, Unreadable, KeyError):
                 memory = stack.enter_context(contextlib.closing(LiveMemory(pid)))
-                found = Usage(self._program(pid, memory, self._runtimes[pid], files))
-            yield found
+                usage = Usage(self._open_program(pid, memory, self._runtimes[pid], files))
+            yield usage
 
-    def survey(
-        self, process: Process, parties: list[Thread | Task], files: Files, briefly: bool
+    def read_reach(
+        self, process: Process, actors: list[Thread | Task], files: Files, briefly: bool
     ) -> None:
-        pid, maps = process.pid, Maps(process.pid)
+        pid = process.pid
+        maps = Maps(pid)
 
         def list_threads() -> set[int] | None:
-            tids = self.threads(pid)
-            self._ids[pid].add(tids or set())
+            tids = self.list_threads(pid)
+            self._translators[pid].add_known_ids(tids or set())
             return tids
 
         try:
             with contextlib.closing(LiveMemory(pid)) as memory:
-                program = self._program(pid, memory, self._runtimes[pid], files, maps)
-                key = functools.partial(shared_key, maps.shared())
-                shapes = Shapes(program, key)
-                opened = functools.partial(open_on, pid)
-                clock = functools.partial(self._tree.thread_clock, pid)
-                surveyor = reach.Surveyor(program, process, list_threads, shapes, opened, clock)
-                surveyor.survey(parties, files, briefly)
+                runtime = self._runtimes[pid]
+                program = self._open_program(pid, memory, runtime, files, maps.foreign_code_test())
+                shapes = Shapes(program, functools.partial(shared_key, maps.shared_mappings()))
+                target_of = functools.partial(open_files.read_target, pid)
+                clock_of = functools.partial(self._tree.thread_clock, pid)
+                surveyor = reach.Surveyor(
+                    program, process, list_threads, shapes, target_of, clock_of
+                )
+                surveyor.survey(actors, files, briefly)
                 program.objects.forget()
                 surveyor.check_tasks()
         except (OSError, Unreadable, KeyError):
             unread = Reach(gap="its memory could not be read")
             process.handler_reach = unread if process.handlers else None
-            for party in parties:
-                party.reach = reach.merged(party.reach, unread)
+            for actor in actors:
+                actor.reach = reach.merged(actor.reach, unread)
 
-    def connect(self, processes: list[Process], thorough: bool) -> None:
-        self._spare_tries = _TRIES_FOR_DOZERS  # This is a look's last step.
-        self._runtimes = {p.pid: r for p in processes if (r := self._runtimes.get(p.pid))}
-        self._places = {pid: each for pid, each in self._places.items() if pid in self._runtimes}
-        self._censuses = {p: each for p, each in self._censuses.items() if p in self._runtimes}
-        self._ids = {p.pid: ids for p in processes if (ids := self._ids.get(p.pid))}
-        self._parents = {}
-        Descriptors(processes, self._given, thorough).fill()
+    # Questions for the kernel
+
+    def read_scheduler_totals(self, pid: int) -> dict[int, SchedulerTotals]:
+        return kernel.read_scheduler_totals(pid)
+
+    def list_threads(self, pid: int) -> set[int] | None:
+        return kernel.list_threads(pid)
+
+    def native_stacks(self, process: Process) -> dict[int, list[str]]:
+        from hangcheck.observe.linux import native
+
+        return native.read_native_stacks(process.pid, process.threads)
+
+    def read_path_and_position(self, pid: int, fd: int) -> tuple[str, Hashable]:
+        position_line = proc.read(f"/proc/{pid}/fdinfo/{fd}").partition(b"\n")[0]
+        return f"/proc/{pid}/fd/{fd}", position_line
+
+    def read_transfer_mark(self, pid: int, fd: int) -> Hashable:
+        return open_files.read_transfer_mark(pid, fd)
+
+    def list_recent_clients(self, pid: int, port: int) -> frozenset[bytes]:
+        return recent_clients(pid, port)
 
     def outward_streams(self, pid: int) -> list[str]:
-        targets = {
-            "stdout": proc.link(f"/proc/{pid}/fd/1"),
-            "stderr": proc.link(f"/proc/{pid}/fd/2"),
-        }
-        inner = ("pipe:", "socket:")
-        return [n for n, to in targets.items() if to in self._given or not to.startswith(inner)]
+        streams = []
+        for fd, name in ((1, "stdout"), (2, "stderr")):
+            target = proc.read_link(f"/proc/{pid}/fd/{fd}")
+            if target in self._inherited_files or not target.startswith(("pipe:", "socket:")):
+                streams.append(name)
+        return streams
 
     def signal_thread(self, pid: int, thread: Thread, number: int) -> None:
         kernel.signal_thread(pid, thread.tid, number)
+
+
+def _threads_that_have_not_run(view: View, last: View) -> dict[int, Thread]:
+    """Return, by id, the threads of the last view that are surely still in the same wait."""
+    return {
+        thread.tid: thread
+        for thread in last.process.threads
+        if thread.state == "blocked"
+        and (totals := view.scheduler_totals.get(thread.tid)) is not None
+        and totals.shows_no_run_since(last.scheduler_totals.get(thread.tid))
+    }

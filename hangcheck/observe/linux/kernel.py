@@ -1,4 +1,4 @@
-"""What the kernel says of a process and of each of its threads."""
+"""Read what /proc says of a process and of each of its threads, whatever language it runs."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import time
 
 from hangcheck.model.snapshot import Process, State, Thread
 from hangcheck.observe.cpython.memory import Memory
-from hangcheck.observe.inspection import Counters
+from hangcheck.observe.inspection import SchedulerTotals
 from hangcheck.observe.linux import proc, pthread, syscalls
 from hangcheck.observe.signals import death_of, signal_name
 from hangcheck.observe.tree import Member
@@ -16,45 +16,114 @@ _STATES: dict[bytes, State] = {
     b"t": "stopped", b"Z": "zombie", b"X": "zombie",
 }  # fmt: skip
 _PF_FORKNOEXEC = 0x40
-_STATUS = re.compile(rb"^(TracerPid|SigQ|SigCgt|ShdPnd):\s*(\w+)", re.MULTILINE)
+"""The kernel sets this flag at a fork, and clears it at an exec."""
+_STATUS_LINE = re.compile(rb"^(TracerPid|SigQ|SigCgt|ShdPnd):\s*(\w+)", re.MULTILINE)
 _MACHINE = os.uname().machine
 _LISTS_TIMERS = os.path.exists("/proc/self/timers")
-_TICKS = os.sysconf("SC_CLK_TCK")
-_BOOT = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_BOOTED_AT = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
-def _time(ticks: float) -> float:
-    return round(_BOOT + ticks / _TICKS, 2)
+def read_process(member: Member) -> Process | None:
+    """Return a process without its threads, or None if it is gone."""
+    folder = f"/proc/{member.pid}"
+    fields = proc.read_stat(f"{folder}/stat")
+    status = dict(_STATUS_LINE.findall(proc.read(f"{folder}/status")))
+    if not fields or not status:
+        return None
+    process = Process(
+        member.pid,
+        member.ppid,
+        argv=_read_strings(f"{folder}/cmdline"),
+        name=os.fsdecode(fields[proc.STAT_NAME]),
+        started=_wall_time(member.start),
+        forked=bool(int(fields[proc.STAT_FLAGS]) & _PF_FORKNOEXEC),
+        traced=int(status.get(b"TracerPid", 0)) != 0,
+        caught=_signals_in(status.get(b"SigCgt", b"0")),
+        pending=_signals_in(status.get(b"ShdPnd", b"0")),
+        posix_timers=_count_posix_timers(folder, status),
+    )
+    if member.zombie:
+        process.state = "zombie"
+        if len(fields) > proc.STAT_EXIT_CODE and (wait_status := int(fields[proc.STAT_EXIT_CODE])):
+            process.deaths = [death_of(member.pid, wait_status)]
+    elif fields[proc.STAT_STATE] == b"T":
+        process.state = "stopped"
+    return process
 
 
-def _signals(mask: bytes) -> list[str]:
-    bits = int(mask, 16)
-    return [signal_name(n) for n in range(1, bits.bit_length() + 1) if bits >> (n - 1) & 1]
+def read_thread(pid: int, tid: int, memory: Memory | None) -> Thread:
+    """Return a thread's state. Its system call is decoded only if `memory` is given."""
+    folder = f"/proc/{pid}/task/{tid}"
+    fields = proc.read_stat(f"{folder}/stat")
+    if not fields:
+        return Thread(tid, main=tid == pid, state="zombie")
+    state = _STATES.get(fields[proc.STAT_STATE], "unknown")
+    thread = Thread(tid, os.fsdecode(fields[proc.STAT_NAME]), main=tid == pid, state=state)
+    if len(fields) > proc.STAT_START_TICKS:
+        thread.born = _wall_time(int(fields[proc.STAT_START_TICKS]))
+    if memory is None or state != "blocked":
+        return thread
+    line = proc.read(f"{folder}/syscall")
+    thread.syscall = call = syscalls.decode(line, _MACHINE, pid, tid, memory.read)
+    if line.startswith(b"running"):  # The thread has woken since its state was read.
+        thread.state = "running"
+    elif call and fields[proc.STAT_STATE] == b"D":
+        call.call = "other"  # Whatever the call is, it waits for a device or a file system.
+    elif call and call.call == "futex":
+        thread.native_lock, thread.mutex_owner = pthread.identify_lock(memory, call.address)
+    return thread
 
 
-def _words(path: str) -> list[str]:
-    data = proc.read(path).removesuffix(b"\0")
-    return os.fsdecode(data).split("\0") if data else []
+def has_lost_main_thread(pid: int) -> bool:
+    """Return whether the main thread has ended, after which /proc/PID/fd and `maps` are empty."""
+    fields = proc.read_stat(f"/proc/{pid}/stat")
+    return bool(fields) and fields[proc.STAT_STATE] == b"Z"
 
 
-def threads(pid: int) -> set[int] | None:
-    """A listing is not of one moment, and can miss both a thread that ends and its successor."""
+def list_threads(pid: int) -> set[int] | None:
+    """Return the ids of all threads at one moment, or None if some came or went just then.
+
+    A listing takes time, and can miss both a thread that ends and its successor. So two listings
+    must agree with each other, and with the kernel's count in between.
+    """
     folder = f"/proc/{pid}/task"
-    before, fields = proc.numbers(folder), proc.stat_fields(f"/proc/{pid}/stat")
-    is_whole = fields and int(fields[20]) == len(before) and proc.numbers(folder) == before
-    return set(before) if is_whole else None
+    tids = proc.list_numbers(folder)
+    fields = proc.read_stat(f"/proc/{pid}/stat")
+    if not fields or int(fields[proc.STAT_THREAD_COUNT]) != len(tids):
+        return None
+    return set(tids) if proc.list_numbers(folder) == tids else None
 
 
-def counters(pid: int) -> dict[int, Counters]:
-    found = {}
-    for tid in proc.numbers(f"/proc/{pid}/task"):
-        totals = proc.read(f"/proc/{pid}/task/{tid}/schedstat").split()
-        if totals and proc.has_scheduler_totals():
-            found[tid] = Counters(int(totals[0]), int(totals[1]), int(totals[2]))
-        elif fields := proc.stat_fields(f"/proc/{pid}/task/{tid}/stat"):
-            ticks = int(fields[14]) + int(fields[15])
-            found[tid] = Counters(ticks * 10**9 // _TICKS, is_coarse=True)
-    return found
+def read_scheduler_totals(pid: int) -> dict[int, SchedulerTotals]:
+    """Return each thread's totals by its id. Where `schedstat` has none, clock ticks must do."""
+    totals = {}
+    for tid in proc.list_numbers(f"/proc/{pid}/task"):
+        words = proc.read(f"/proc/{pid}/task/{tid}/schedstat").split()
+        if words and proc.has_scheduler_totals():
+            totals[tid] = SchedulerTotals(int(words[0]), int(words[1]), int(words[2]))
+        elif fields := proc.read_stat(f"/proc/{pid}/task/{tid}/stat"):
+            ticks = int(fields[proc.STAT_USER_TICKS]) + int(fields[proc.STAT_SYSTEM_TICKS])
+            totals[tid] = SchedulerTotals(ticks * 10**9 // _TICKS_PER_SECOND, is_coarse=True)
+    return totals
+
+
+def read_initial_environment(pid: int) -> dict[str, str]:
+    """Return the environment with which the program was started. Later changes do not show."""
+    pairs = (entry.partition("=") for entry in _read_strings(f"/proc/{pid}/environ"))
+    return {name: value for name, _, value in pairs}
+
+
+def read_io_bytes(pid: int, tid: int) -> int | None:
+    """Return how many bytes a thread has read and written, or None if the kernel does not say."""
+    words = proc.read(f"/proc/{pid}/task/{tid}/io").split()  # rchar: N wchar: N ...
+    return int(words[1]) + int(words[3]) if words else None
+
+
+def signal_thread(pid: int, tid: int, signal_number: int) -> None:
+    numbers = {name: number for number, name in syscalls.NAMES.get(_MACHINE, {}).items()}
+    if "tgkill" in numbers:
+        proc.call_libc("syscall", numbers["tgkill"], pid, tid, signal_number)
 
 
 def _count_posix_timers(folder: str, status: dict[bytes, bytes]) -> int:
@@ -68,67 +137,17 @@ def _count_posix_timers(folder: str, status: dict[bytes, bytes]) -> int:
     return int(status.get(b"SigQ", 0))
 
 
-def process_of(member: Member) -> Process | None:
-    folder = f"/proc/{member.pid}"
-    fields = proc.stat_fields(f"{folder}/stat")
-    status = dict(_STATUS.findall(proc.read(f"{folder}/status")))
-    if not fields or not status:
-        return None
-    process = Process(
-        member.pid,
-        member.ppid,
-        _words(f"{folder}/cmdline"),
-        os.fsdecode(fields[2]),
-        "zombie" if member.zombie else "stopped" if fields[3] == b"T" else "unknown",
-        _time(member.start),
-        forked=bool(int(fields[9]) & _PF_FORKNOEXEC),
-        traced=int(status.get(b"TracerPid", 0)) != 0,
-        caught=_signals(status.get(b"SigCgt", b"0")),
-        pending=_signals(status.get(b"ShdPnd", b"0")),
-        posix_timers=_count_posix_timers(folder, status),
-    )
-    if member.zombie and len(fields) > 52 and (code := int(fields[52])):
-        process.deaths = [death_of(member.pid, code)]
-    return process
+def _wall_time(ticks_since_boot: float) -> float:
+    return round(_BOOTED_AT + ticks_since_boot / _TICKS_PER_SECOND, 2)
 
 
-def has_lost_main_thread(pid: int) -> bool:
-    """Return whether the main thread has ended, after which /proc/PID/fd and `maps` are empty."""
-    return proc.stat_fields(f"/proc/{pid}/stat")[3:4] == [b"Z"]
+def _signals_in(mask: bytes) -> list[str]:
+    """Return the names of the signals in a hexadecimal mask, whose lowest bit is signal 1."""
+    bits = int(mask, 16)
+    numbers = range(1, bits.bit_length() + 1)
+    return [signal_name(number) for number in numbers if bits >> (number - 1) & 1]
 
 
-def thread_of(pid: int, tid: int, memory: Memory | None) -> Thread:
-    folder = f"/proc/{pid}/task/{tid}"
-    fields = proc.stat_fields(f"{folder}/stat") or [b"", b"", b"", b"X"]
-    state = _STATES.get(fields[3], "unknown")
-    thread = Thread(tid, os.fsdecode(fields[2]), main=tid == pid, state=state)
-    thread.born = _time(int(fields[22])) if len(fields) > 22 else 0.0
-    if memory is None or state != "blocked":
-        return thread
-    line = proc.read(f"{folder}/syscall")
-    thread.syscall = call = syscalls.decode(line, _MACHINE, pid, tid, memory.read)
-    if line.startswith(b"running"):
-        thread.state = "running"
-    elif call and fields[3] == b"D":  # It waits for a device or a file system, come what may.
-        call.call = "other"
-    elif call and call.call == "futex":
-        thread.native_lock, thread.mutex_owner = pthread.lock_at(memory, call.address)
-    return thread
-
-
-def environment(pid: int) -> dict[str, str]:
-    """As it was when the program was started."""
-    pairs = (word.partition("=") for word in _words(f"/proc/{pid}/environ"))
-    return {name: value for name, _, value in pairs}
-
-
-def traffic(pid: int, tid: int) -> int | None:
-    """The bytes that a thread has read and written."""
-    totals = proc.read(f"/proc/{pid}/task/{tid}/io").split()
-    return int(totals[1]) + int(totals[3]) if totals else None
-
-
-def signal_thread(pid: int, tid: int, number: int) -> None:
-    calls = {name: call for call, name in syscalls.NUMBERS.get(_MACHINE, {}).items()}
-    if "tgkill" in calls:
-        proc.libc("syscall", calls["tgkill"], pid, tid, number)
+def _read_strings(path: str) -> list[str]:
+    data = proc.read(path).removesuffix(b"\0")
+    return os.fsdecode(data).split("\0") if data else []

@@ -1,4 +1,8 @@
-"""The native stacks of a process's blocked threads, with no stop and no signal."""
+"""Unwind the native stacks of a process's blocked threads, with no stop and no signal.
+
+The kernel shows a blocked thread's stack pointer and program counter, which is enough to start
+from. The thread may wake while its stack is read, so each stack is checked afterwards.
+"""
 
 import contextlib
 import os
@@ -12,39 +16,45 @@ from hangcheck.observe.native.stacks import Function, Unwinder
 _TRIES = 4
 
 
-def _stack(folder: str, site: str, unwinder: Unwinder, memory: Memory) -> list[Function] | None:
-    """Empty unless the thread stayed in that very wait from start to end."""
+def read_native_stacks(pid: int, threads: list[Thread]) -> dict[int, list[str]]:
+    """Return the stack of each blocked thread by its id, or nothing if any cannot be unwound.
 
-    def state() -> tuple[bytes, str]:
-        clock = proc.read(f"{folder}/schedstat")
-        return clock, b" ".join(proc.read(f"{folder}/syscall").split()[7:]).decode()
+    A part of them would mislead, since a wait that no stack shows is taken not to be there.
+    """
+    if os.uname().machine != "x86_64":
+        return {}
+    maps = Maps(pid)
+    starts = maps.file_starts()
+    files = {path: starts[name] for name, path in maps.openable_paths(starts).items()}
+    with contextlib.suppress(OSError), contextlib.closing(LiveMemory(pid)) as memory:
+        unwinder = Unwinder(files, memory.read)
+        stacks = {}
+        for thread in threads:
+            if thread.syscall and thread.syscall.site:
+                stack = _unwind_thread(pid, thread.tid, thread.syscall.site, unwinder, memory)
+                if stack is None:
+                    return {}
+                stacks[thread.tid] = stack
+        return unwinder.named(stacks)
+    return {}
+
+
+def _unwind_thread(
+    pid: int, tid: int, site: str, unwinder: Unwinder, memory: Memory
+) -> list[Function] | None:
+    """Return the stack, None if it cannot be unwound, or [] if the thread does not stay put."""
+
+    def read_clock_and_site() -> tuple[bytes, str]:
+        return proc.read(f"/proc/{pid}/task/{tid}/schedstat"), proc.read_wait_site(pid, tid)
 
     for _ in range(_TRIES):
-        before = state()
+        before = read_clock_and_site()
         memory.forget()
         try:
             stack = unwinder.stack(*(int(word, 16) for word in site.split()))
         except Unreadable:
             stack = None
-        if before[1] == site and state() == before == state():
+        # The clock is read before the site, so only a second reading covers the time in between.
+        if before[1] == site and read_clock_and_site() == before == read_clock_and_site():
             return stack
     return []
-
-
-def stacks(pid: int, threads: list[Thread]) -> dict[int, list[str]]:
-    """All or none, since a wait that no stack shows is taken not to be there."""
-    if os.uname().machine != "x86_64":
-        return {}
-    maps = Maps(pid)
-    sites = {t.tid: t.syscall.site for t in threads if t.syscall and t.syscall.site}
-    starts = maps.files()
-    files = {path: starts[name] for name, path in maps.paths(starts).items()}
-    with contextlib.suppress(OSError), contextlib.closing(LiveMemory(pid)) as memory:
-        unwinder = Unwinder(files, memory.read)
-        whole = {}
-        for tid, site in sites.items():
-            if (stack := _stack(f"/proc/{pid}/task/{tid}", site, unwinder, memory)) is None:
-                return {}
-            whole[tid] = stack
-        return unwinder.named(whole)
-    return {}

@@ -1,31 +1,41 @@
-"""Whether a process has asynchronous I/O that could finish while none of its threads waits."""
+"""Tell whether a process has asynchronous I/O, which can finish while none of its threads waits.
+
+Any io_uring or AIO ring rules out a proof, with one exception. libuv, and so uvloop, keeps a ring
+only to batch its `epoll_ctl` calls, and that one is harmless while it is empty.
+"""
 
 from hangcheck.observe.linux import proc
 from hangcheck.observe.linux.maps import Maps
 
-RING = "anon_inode:[io_uring]"
-_EPOLL_BATCH = b"0xff"
+IO_URING_LINK = "anon_inode:[io_uring]"
+
+_EPOLL_BATCH_MASK = b"0xff"
 """libuv's ring for epoll_ctl has 256 entries. Its ring for files has 64, and a kernel thread."""
-
-
-def is_empty_batch(pid: int, fd: int) -> bool:
-    """libuv waits for each batch as it submits it. Before Linux 5.18, fdinfo does not tell."""
-    lines = proc.read(f"/proc/{pid}/fdinfo/{fd}").splitlines()
-    info = {name: value.strip() for name, _, value in (line.partition(b":") for line in lines)}
-    counts = {info.get(name) for name in (b"SqHead", b"SqTail", b"CqHead", b"CqTail")}
-    is_batch = info.get(b"SqMask") == _EPOLL_BATCH and info.get(b"SqThread") == b"-1"
-    return is_batch and len(counts) == 1 and None not in counts
+_MAPPINGS_PER_LIBUV_RING = 2
 
 
 def has_async_io(pid: int, maps: Maps) -> bool:
     if maps.has_aio_ring():
         return True
-    if not (mapped := maps.io_urings()):
+    if not (mappings := maps.count_io_uring_mappings()):
         return False
-    if not any("/uvloop/" in name for name in maps.files()):
+    if not any("/uvloop/" in name for name in maps.file_starts()):
         return True
-    fds = (
-        fd for fd in proc.numbers(f"/proc/{pid}/fd") if proc.link(f"/proc/{pid}/fd/{fd}") == RING
-    )
-    # Each of libuv's rings is mapped in two parts. Any other part is of a ring that is unknown.
-    return mapped != 2 * sum(is_empty_batch(pid, fd) for fd in fds)
+    empty_batches = [
+        fd
+        for fd in proc.list_numbers(f"/proc/{pid}/fd")
+        if proc.read_link(f"/proc/{pid}/fd/{fd}") == IO_URING_LINK and is_empty_epoll_batch(pid, fd)
+    ]
+    return mappings != _MAPPINGS_PER_LIBUV_RING * len(empty_batches)
+
+
+def is_empty_epoll_batch(pid: int, fd: int) -> bool:
+    """Return True for libuv's ring, if every request has been submitted, finished and collected.
+
+    Before Linux 5.18, fdinfo does not tell, and no ring passes.
+    """
+    lines = proc.read(f"/proc/{pid}/fdinfo/{fd}").splitlines()
+    info = {name: value.strip() for name, _, value in (line.partition(b":") for line in lines)}
+    is_batch = info.get(b"SqMask") == _EPOLL_BATCH_MASK and info.get(b"SqThread") == b"-1"
+    positions = {info.get(name) for name in (b"SqHead", b"SqTail", b"CqHead", b"CqTail")}
+    return is_batch and len(positions) == 1 and None not in positions
