@@ -1,50 +1,79 @@
-"""Code for the watched interpreter, and the little that the watchdog must know of it.
+"""Code that runs inside the watched interpreter, and the names by which the watchdog finds it.
 
-This folder goes on the program's PYTHONPATH. Its `sitecustomize` takes it off `sys.path` and out
-of the environment again.
+This folder goes on the program's PYTHONPATH, so that Python imports its `sitecustomize` at
+start-up. That module loads the agent, and takes the folder off `sys.path` and out of the
+environment again. The agent cannot import this file, so it spells out the names below itself.
 """
 
 import os
 import signal
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-HOME, MODULE = "_signal", "_hangcheck_agent"
-"""The agent is kept as an attribute of a built-in module, and not in `sys.modules`."""
-CHILDREN, PAST = "_hangcheck_children", "_hangcheck_past"
-RAISED = ("raised", "raised-before")
-"""The suffixes of the files that hold a process's latest exceptions."""
-VARIABLE = "HANGCHECK_AGENT"
-PROBE, PROBE_VARIABLE = "_hangcheck_probe", "HANGCHECK_PROBE"
-"""The variable names the folder with the probe's settings and its log."""
-PAUSED = "probe.paused"
-PYTEST_VARIABLE, PYTEST_LOCK = "HANGCHECK_PYTEST", "pytest.lock"
-"""For `run --pytest`: the plugin's settings, and the journal's file that its watchdogs lock."""
 
-# macOS has no real-time signals; there, programs all but never use SIGEMT and SIGINFO.
-_LAST = int(getattr(signal, "SIGRTMAX", 0))
-ASK, DUMP_ALL, DUMP_ONE = (_LAST - 3, _LAST - 4, _LAST - 5) if _LAST else (7, 29, 0)
-WAKE = _LAST - 6 if _LAST else int(signal.SIGXCPU)
-"""By this one, a guard's watchdog interrupts the main thread."""
+HOME = "_signal"
+"""The built-in module that has the agent as an attribute. The agent is not in `sys.modules`."""
+MODULE = "_hangcheck_agent"
+CHILDREN = "_hangcheck_children"
+PAST = "_hangcheck_past"
+PROBE = "_hangcheck_probe"
+
+VARIABLE = "HANGCHECK_AGENT"
+"""The environment variable with the agent's settings. `variables` makes its value."""
+PROBE_VARIABLE = "HANGCHECK_PROBE"
+"""The environment variable that names the folder with the probe's settings and its log."""
+PYTEST_VARIABLE = "HANGCHECK_PYTEST"
+"""The environment variable with the plugin's settings, under `run --pytest`."""
+
+RAISED = ("raised", "raised-before")
+"""The suffixes of the journal's files that hold a process's latest exceptions."""
+PAUSED = "probe.paused"
+"""The probe sets this file's modification time to the end of its latest pause."""
+PYTEST_LOCK = "pytest.lock"
+"""The journal's file that the plugin's watchdogs lock, under `run --pytest`."""
+
+# The signals that the watchdog sends to the program:
+#   ASK       makes the agent answer the question that is in the journal.
+#   DUMP_ALL  makes faulthandler dump the stack of every thread.
+#   DUMP_ONE  makes faulthandler dump the stack of the thread that gets the signal.
+#   WAKE      is the signal by which a guard's watchdog interrupts the main thread.
+_LAST_SIGNAL = int(getattr(signal, "SIGRTMAX", 0))
+if _LAST_SIGNAL:
+    ASK = _LAST_SIGNAL - 3
+    DUMP_ALL = _LAST_SIGNAL - 4
+    DUMP_ONE = _LAST_SIGNAL - 5
+    WAKE = _LAST_SIGNAL - 6
+else:  # macOS has no real-time signals, but its programs all but never use these.
+    ASK = 7  # SIGEMT
+    DUMP_ALL = 29  # SIGINFO
+    DUMP_ONE = 0  # There is no signal for this.
+    WAKE = int(signal.SIGXCPU)
 
 
 def variables(journal: str, ptracer: int, is_readable: bool = False) -> "dict[str, str]":
-    """The agent's settings: its signals, who may read the process under Yama, and the journal.
+    """Return the environment variable with the agent's settings.
 
-    Where the program `is_readable`, a minus sign says that it can do without faulthandler's
-    descriptor.
+    `journal` is the folder that the agent writes to, and `ptracer` the pid that may read the
+    process under Yama. If the program's memory `is_readable`, DUMP_ALL gets a minus sign. That
+    tells the agent that it can do without faulthandler, whose descriptor the program could see.
     """
-    return {VARIABLE: f"{ASK},{'-' * is_readable}{DUMP_ALL},{DUMP_ONE},{ptracer},{journal}"}
+    dump_all = -DUMP_ALL if is_readable else DUMP_ALL
+    return {VARIABLE: f"{ASK},{dump_all},{DUMP_ONE},{ptracer},{journal}"}
 
 
 def added_to(environment: "dict[str, str]", settings: "dict[str, str]") -> "dict[str, str]":
-    """A copy of the environment in which a Python loads the agent, with these settings."""
+    """Return a copy of the environment in which a Python loads the agent, with these settings."""
     from hangcheck.agent._hangcheck_children import with_agent
 
-    own = {os.fsencode(n): os.fsencode(v) for n, v in environment.items() if n != VARIABLE}
-    changed = with_agent(own, os.fsencode(FOLDER), {})
-    return {**{os.fsdecode(n): os.fsdecode(v) for n, v in changed.items()}, **settings}
+    encoded = {
+        os.fsencode(name): os.fsencode(value)
+        for name, value in environment.items()
+        if name != VARIABLE
+    }
+    changed = with_agent(encoded, os.fsencode(FOLDER), {})
+    decoded = {os.fsdecode(name): os.fsdecode(value) for name, value in changed.items()}
+    return {**decoded, **settings}
 
 
 def left_out() -> "dict[str, str]":
-    """This process's environment, for a helper of hangcheck's to which no agent is to be handed."""
+    """Return this process's environment, for a child of hangcheck's own that must get no agent."""
     return {**os.environ, VARIABLE: ""}

@@ -15,11 +15,12 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, Iterable
 
-PATH, VARIABLE = b"PYTHONPATH", b"HANGCHECK_AGENT"
+_PATH_VARIABLE = b"PYTHONPATH"
+_AGENT_VARIABLE = b"HANGCHECK_AGENT"
 
 
 def _is_interpreter(path: bytes) -> bool:
-    """python, python3.11 or python3.13t, but not python3-config."""
+    """Return True for python, python3.11 or python3.13t, but not for python3-config."""
     return path.rpartition(b"/")[2].rstrip(b"0123456789.dmt") == b"python"
 
 
@@ -35,7 +36,10 @@ def _first_line(path: bytes) -> bytes:
 
 
 def python_arguments(path: "Any", argv: "Iterable[Any]") -> "list[bytes] | None":
-    """What the interpreter gets, if this file is a Python or a script for one; otherwise None."""
+    """Return the interpreter's arguments, or None if the file is no Python and no script for one.
+
+    For a script these are the words after the interpreter on its `#!` line.
+    """
     file = fsencode(path)
     if _is_interpreter(file):
         return [fsencode(word) for word in argv][1:]
@@ -48,7 +52,7 @@ def python_arguments(path: "Any", argv: "Iterable[Any]") -> "list[bytes] | None"
 
 
 def reads_environment(arguments: "list[bytes]") -> bool:
-    """False for a Python under -E, -I or -S, which would not load the agent."""
+    """Return False for a Python under -E, -I or -S, which would not load the agent."""
     words = iter(arguments)
     for word in words:
         if not word.startswith(b"-") or word.startswith(b"--"):
@@ -56,17 +60,17 @@ def reads_environment(arguments: "list[bytes]") -> bool:
         for index, letter in enumerate(word):
             if letter in b"EIS":
                 return False
-            if letter in b"cm":
+            if letter in b"cm":  # The interpreter's own options end here.
                 return True
-            if letter in b"WX":
+            if letter in b"WX":  # These take a value, whose letters are no options.
                 if index == len(word) - 1:
-                    next(words, None)  # The option's value is the next word.
+                    next(words, None)  # The value is the next word.
                 break
     return True
 
 
 def loads_agent(candidates: "Iterable[bytes]", argv: "Iterable[Any]") -> bool:
-    """Whether the first of these files that can be run is a Python that will load the agent."""
+    """Return True if the first executable among these files is a Python that loads the agent."""
     for path in candidates:
         if access(path, X_OK):
             arguments = python_arguments(path, argv)
@@ -74,8 +78,8 @@ def loads_agent(candidates: "Iterable[bytes]", argv: "Iterable[Any]") -> bool:
     return False
 
 
-def inherited() -> "dict[bytes, bytes]":
-    """The environment that a child gets by default. `os.environ` lacks what putenv() has set."""
+def inherited_environment() -> "dict[bytes, bytes]":
+    """Return what a child gets by default. `os.environ` would lack what putenv() has set."""
     posix = sys.modules["posix"]
     if sys.version_info >= (3, 9):
         # A new copy of the module reads the C library's environment afresh.
@@ -88,10 +92,15 @@ def inherited() -> "dict[bytes, bytes]":
 def with_agent(
     environment: "dict[bytes, bytes]", folder: bytes, variables: "dict[bytes, bytes]"
 ) -> "dict[bytes, bytes]":
-    """A copy that loads the agent. One that names a watchdog already, or none, is left as it is."""
-    if VARIABLE in environment:
+    """Return a copy of the environment in which a Python loads the agent from `folder`.
+
+    An environment that has HANGCHECK_AGENT already is left as it is. There that variable either
+    names another watchdog, or is empty to say that no agent is wanted.
+    """
+    if _AGENT_VARIABLE in environment:
         return environment
-    own = environment.get(PATH)
-    # An empty entry would mean the working folder, so an empty PYTHONPATH is spelt as a repeat.
-    path = folder if own is None else folder + b":" + (own or folder)
-    return {**variables, **environment, PATH: path}
+    old_path = environment.get(_PATH_VARIABLE)
+    # An empty entry would mean the working folder. So an empty PYTHONPATH is spelt as the folder
+    # twice, which sitecustomize.py turns back into an empty one.
+    path = folder if old_path is None else folder + b":" + (old_path or folder)
+    return {**variables, **environment, _PATH_VARIABLE: path}

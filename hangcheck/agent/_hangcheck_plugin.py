@@ -13,11 +13,12 @@ if TYPE_CHECKING:
 
 _PACKAGE = "_hangcheck"
 _FOLDERS = ("", "/agent", "/guard", "/pytest_plugin")
+"""The folders of hangcheck from which the plugin imports."""
 _machinery: "Any" = sys.modules["_frozen_importlib_external"]
 
 
 class _HidingLoader(_machinery.SourceFileLoader):  # type: ignore[misc]
-    """Code with no file name stays out of the project's coverage report."""
+    """A loader that drops the code's file name, to keep it out of the project's coverage report."""
 
     def get_code(self, name: str) -> "Any":
         code = super().get_code(name)
@@ -25,9 +26,10 @@ class _HidingLoader(_machinery.SourceFileLoader):  # type: ignore[misc]
         return code
 
 
-def offer(agent_folder: str, settings: str) -> None:
-    """Call this once `_pytest.config` has been imported."""
-    home = agent_folder + "/.."  # Spelt so, since an installed hangcheck has finders of its own.
+def register_plugin(agent_folder: str, settings: str) -> None:
+    """Add the plugin to those that pytest always loads, once `_pytest.config` has been imported."""
+    # Finders are cached by path. This spelling keeps ours apart from an installed hangcheck's.
+    home = agent_folder + "/.."
     for folder in _FOLDERS:
         finder = _machinery.FileFinder(home + folder, (_HidingLoader, [".py"]))
         sys.path_importer_cache[home + folder] = finder

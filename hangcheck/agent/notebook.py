@@ -1,6 +1,7 @@
 """Run a notebook's cells in its own kernel, and pass on what they print. The file is not changed.
 
 The user's Python runs this, since it is their environment that knows their kernels.
+`watching/notebook.py` writes the plan that it is given: the kernel, the folder and the cells.
 """
 
 import io
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _MISUSE = 125
+"""The exit status for a run that hangcheck could not start."""
 
 
 def _refuse(why: str) -> int:
@@ -20,19 +22,23 @@ def _refuse(why: str) -> int:
     return _MISUSE
 
 
-def _show(message: "Any") -> None:
-    sort, content = message["msg_type"], message["content"]
-    if sort == "stream":
+def _print_output(message: "Any") -> None:
+    kind = message["msg_type"]
+    content = message["content"]
+    if kind == "stream":
         stream = sys.stderr if content["name"] == "stderr" else sys.stdout
         print(content["text"], end="", file=stream, flush=True)
-    elif sort in ("execute_result", "display_data") and "text/plain" in content["data"]:
+    elif kind in ("execute_result", "display_data") and "text/plain" in content["data"]:
         print(content["data"]["text/plain"], flush=True)
-    elif sort == "error":
+    elif kind == "error":
         print("\n".join(content["traceback"]), file=sys.stderr, flush=True)
 
 
 def _await_cell(manager: "Any", client: "Any", request: str) -> "bool | None":
-    """Whether it ran without an error; None if the kernel died."""
+    """Print a cell's output until it ends. Return whether it passed, or None if the kernel died.
+
+    `libraries/jupyter.py` looks for this function's name on the stack.
+    """
     from queue import Empty
 
     passed = True
@@ -43,7 +49,7 @@ def _await_cell(manager: "Any", client: "Any", request: str) -> "bool | None":
             if not manager.is_alive():
                 return None
             continue
-        _show(message)
+        _print_output(message)
         if message["parent_header"].get("msg_id") == request:
             passed = passed and bool(message["msg_type"] != "error")
             if message["content"].get("execution_state") == "idle":
@@ -60,7 +66,8 @@ def _run_cells(manager: "Any", client: "Any", cells: "list[Any]") -> int:
         passed = _await_cell(manager, client, request)
         if passed is None:
             print("The kernel has died.", file=sys.stderr)
-        if not passed and not (may_fail and passed is not None):
+            return 1
+        if not passed and not may_fail:
             return 1
     return 0
 
@@ -72,10 +79,11 @@ def main(plan_file: str) -> int:
         from jupyter_client import KernelManager
         from jupyter_client.kernelspec import NoSuchKernel
     except ImportError:
-        return _refuse("a notebook needs a kernel: `%s -m pip install ipykernel`" % sys.executable)
-    path = os.path.join(os.path.dirname(plan_file), "kernel")
+        command = "%s -m pip install ipykernel" % sys.executable
+        return _refuse("a notebook needs a kernel: install one with `%s`" % command)
+    prefix = os.path.join(os.path.dirname(plan_file), "kernel")
     manager = KernelManager(
-        kernel_name=plan["kernel"], connection_file=path + ".json", transport="ipc", ip=path
+        kernel_name=plan["kernel"], connection_file=prefix + ".json", transport="ipc", ip=prefix
     )
     try:
         manager.start_kernel(cwd=plan["folder"])
@@ -94,7 +102,7 @@ def main(plan_file: str) -> int:
 
 
 if __name__ == "__main__":
-    del sys.path[0]
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A cell's text must not end the run.
+    del sys.path[0]  # This is the agent's folder, which is not for the user's packages to see.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # An ASCII terminal must not end the run.
         sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(main(sys.argv[1]))

@@ -1,116 +1,176 @@
-"""Find the facts of a run that passed which could, in another order, make a hang."""
+"""Find the facts of a run that passed which could, in another order, make a hang.
 
-from collections import Counter, defaultdict, deque
+There are three sorts of hazard, each with a class below. Facts are a hazard only if nothing keeps
+them apart: neither an order that the probe saw, nor a lock that both actors hold.
+"""
+
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from hangcheck.races.log import Fact, Hold, Log
+from hangcheck.races.log import Fact, ForkFact, LockKey, Log, TakeFact, WaitFact
 
-_MOST_STEPS = 1_000_000
-
-
-class Hazard(NamedTuple):
-    sort: Literal["ring", "wait", "fork"]
-    facts: tuple[Fact, ...]
-    """ring: each takes a lock that the next holds. wait: the wait, and the taking that it needs.
-    fork: the fork, the other thread's taking, and the child's."""
+_MOST_SEARCH_STEPS = 1_000_000
 
 
-def _key(fact: Fact, lock: Hashable) -> Hashable:
-    """A forked child has copies of all but the shared locks."""
-    return lock if isinstance(lock, tuple) and lock[0] == "process" else (fact.pid, lock)
+class RingHazard(NamedTuple):
+    """Each actor asks for a lock that the next one holds, all the way round."""
+
+    facts: tuple[TakeFact, ...]
 
 
-def _holds(fact: Fact) -> set[Hashable]:
-    return {_key(fact, hold.lock) for hold in fact.held}
+class WaitHazard(NamedTuple):
+    """An actor waits while it holds a lock, and another takes that lock before it ends the wait."""
+
+    wait: WaitFact
+    take: TakeFact
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        return self.wait, self.take
 
 
-def hold_of(fact: Fact, lock: Hashable) -> Hold:
-    return next(hold for hold in fact.held if hold.lock == lock)
+class ForkHazard(NamedTuple):
+    """A process forks while another thread may hold a lock, and the child then takes its copy."""
+
+    fork: ForkFact
+    in_parent: TakeFact
+    in_child: TakeFact
+
+    @property
+    def facts(self) -> tuple[Fact, ...]:
+        return self.fork, self.in_parent, self.in_child
+
+
+Hazard = RingHazard | WaitHazard | ForkHazard
+TakesByLock = dict[Hashable, list[TakeFact]]
+
+
+def _identity(fact: Fact, lock: LockKey) -> Hashable:
+    """Identify a lock in the whole run. A forked child has copies of all but process locks."""
+    return lock if lock[0] == "process" else (fact.pid, lock)
+
+
+def _held_locks(fact: Fact) -> set[Hashable]:
+    return {_identity(fact, held.lock) for held in fact.held}
+
+
+def _asked_lock(take: TakeFact) -> Hashable:
+    return _identity(take, take.lock)
 
 
 def _precedes(log: Log, first: Fact, second: Fact) -> bool:
+    """Return True if `first` must come before `second`, or has to be assumed to."""
     if first.pid == second.pid:
         return first.epoch != second.epoch or bool(second.mask >> first.bit & 1)
-    # Between processes only this is known: when each began, joined one, or heard from any.
-    if second.heard > first.time:
+    # Between processes only times are known: when each began, joined a child, or got a message.
+    if second.last_message_time > first.time:
         return True
     birth = log.births.get(second.pid)
-    if birth is None or (began := log.starts.get(second.pid, birth.time)) < first.time:
+    if birth is None:
         return False
-    joins = log.joins.get(birth.parent, [])
-    return birth.parent == first.pid or any(first.time < time < began for time in joins)
+    began = log.start_times.get(second.pid, birth.time)
+    if began < first.time:
+        return False
+    parents_joins = log.join_times.get(birth.parent, [])
+    return birth.parent == first.pid or any(first.time < time < began for time in parents_joins)
 
 
-def may_overlap(log: Log, one: Fact, other: Fact) -> bool:
-    is_apart = _precedes(log, one, other) or _precedes(log, other, one)
-    return not is_apart and _holds(one).isdisjoint(_holds(other))
+def _may_overlap(log: Log, one: Fact, other: Fact) -> bool:
+    is_ordered = _precedes(log, one, other) or _precedes(log, other, one)
+    return not is_ordered and _held_locks(one).isdisjoint(_held_locks(other))
 
 
-def _on_rings(edges: list[Fact]) -> list[Fact]:
-    """Peel off locks that are never taken under another, or never held over one."""
+def _could_be_on_rings(takes: list[TakeFact]) -> list[TakeFact]:
+    """Drop the takes that no ring can pass through, until none of those is left.
+
+    On a ring, someone holds the lock that a take asks for, and asks for a lock that it holds.
+    """
     while True:
-        taken = {_key(edge, edge.lock) for edge in edges}
-        held = set().union(*map(_holds, edges))
-        kept = [e for e in edges if _key(e, e.lock) in held and not taken.isdisjoint(_holds(e))]
-        if len(kept) == len(edges):
+        asked = set(map(_asked_lock, takes))
+        held = set().union(*map(_held_locks, takes))
+        kept = [
+            take
+            for take in takes
+            if _asked_lock(take) in held and not asked.isdisjoint(_held_locks(take))
+        ]
+        if len(kept) == len(takes):
             return kept
-        edges = kept
+        takes = kept
 
 
-def _rings(log: Log, takes: list[Fact]) -> Iterator[Hazard]:
-    """The shortest first. Each ring is found from its earliest fact."""
-    edges = _on_rings([fact for fact in takes if fact.held and fact.waits])
+def _ring_hazards(log: Log, takes: list[TakeFact]) -> Iterator[RingHazard]:
+    """Search breadth first, so that the shortest rings are found before the limit is reached.
+
+    A chain grows only by takes that were logged after its first, so each ring is found once.
+    """
+    takes = _could_be_on_rings([take for take in takes if take.held and take.can_hang])
     holders: dict[Hashable, list[int]] = defaultdict(list)
-    for index, edge in enumerate(edges):
-        for lock in _holds(edge):
+    for index, take in enumerate(takes):
+        for lock in _held_locks(take):
             holders[lock].append(index)
-    chains: deque[tuple[int, tuple[Fact, ...]]] = deque(enumerate((edge,) for edge in edges))
+    chains: deque[tuple[int, tuple[TakeFact, ...]]] = deque(enumerate((take,) for take in takes))
     steps = 0
-    while chains and steps < _MOST_STEPS:
-        first, chain = chains.popleft()
-        for index in holders[_key(chain[-1], chain[-1].lock)]:
-            edge, steps = edges[index], steps + 1
-            if index > first and all(may_overlap(log, edge, each) for each in reversed(chain)):
-                if _key(edge, edge.lock) in _holds(chain[0]):
-                    yield Hazard("ring", (*chain, edge))
+    while chains and steps < _MOST_SEARCH_STEPS:
+        first_index, chain = chains.popleft()
+        for index in holders[_asked_lock(chain[-1])]:
+            steps += 1
+            take = takes[index]
+            if index > first_index and all(_may_overlap(log, take, one) for one in reversed(chain)):
+                if _asked_lock(take) in _held_locks(chain[0]):
+                    yield RingHazard((*chain, take))
                 else:
-                    chains.append((first, (*chain, edge)))
-    log.is_cut_short |= bool(chains)
+                    chains.append((first_index, (*chain, take)))
+    if chains:
+        log.is_cut_short = True
 
 
-def _waits(log: Log, by_lock: dict[Hashable, list[Fact]]) -> Iterator[Hazard]:
+def _is_needed_by(wait: WaitFact, take: TakeFact) -> bool:
+    """Return True if the take lay in a stretch that had to pass for the wait to end."""
+    is_comparable = (take.pid, take.epoch) == (wait.pid, wait.epoch)
+    return is_comparable and bool(wait.needed_bits >> take.bit & 1)
+
+
+def _wait_hazards(log: Log, takes_by_lock: TakesByLock) -> Iterator[WaitHazard]:
     for wait in log.waits:
-        for take in (take for lock in _holds(wait) for take in by_lock[lock]):
-            is_needed = (take.pid, take.epoch) == (
-                wait.pid,
-                wait.epoch,
-            ) and wait.news >> take.bit & 1
-            if is_needed and take.waits and _holds(take).isdisjoint(_holds(wait)):
-                yield Hazard("wait", (wait, take))
+        held = _held_locks(wait)
+        for lock in held:
+            for take in takes_by_lock[lock]:
+                if _is_needed_by(wait, take) and take.can_hang:
+                    if held.isdisjoint(_held_locks(take)):
+                        yield WaitHazard(wait, take)
 
 
-def _forks(log: Log, takes: list[Fact], by_lock: dict[Hashable, list[Fact]]) -> Iterator[Hazard]:
-    forks, seen = {(fork.pid, fork.number): fork for fork in log.forks}, Counter[Hashable]()
+def _fork_hazards(
+    log: Log, takes: list[TakeFact], takes_by_lock: TakesByLock
+) -> Iterator[ForkHazard]:
+    forks = {(fork.pid, fork.number): fork for fork in log.forks}
+    seen: set[Hashable] = set()
     for take in takes:
         birth = log.births.get(take.pid)
-        fork = birth and forks.get((birth.parent, birth.fork))
-        if not fork or not take.waits or take.lock[0] != "thread":
+        fork = birth and forks.get((birth.parent, birth.fork_number))
+        if not fork or not take.can_hang or take.lock[0] != "thread":
             continue
-        seen[take.pid, take.lock] += 1
-        if seen[take.pid, take.lock] == 1 and (fork.pid, take.lock) not in _holds(fork):
-            others = (o for o in by_lock[fork.pid, take.lock] if may_overlap(log, fork, o))
-            if other := next(others, None):
-                yield Hazard("fork", (fork, other, take))
+        if _asked_lock(take) in seen:  # Only the child's first take can find the copy locked.
+            continue
+        seen.add(_asked_lock(take))
+        parents_lock = _identity(fork, take.lock)
+        if parents_lock in _held_locks(fork):  # No other thread can hold it, then.
+            continue
+        for in_parent in takes_by_lock[parents_lock]:
+            if _may_overlap(log, fork, in_parent):
+                yield ForkHazard(fork, in_parent, take)
+                break
 
 
-def find(log: Log) -> Iterator[Hazard]:
+def find_hazards(log: Log) -> Iterator[Hazard]:
+    """Yield every hazard. The locks that are used as signals are first removed from the facts."""
     for fact in (*log.takes, *log.waits, *log.forks):
-        fact.held = [hold for hold in fact.held if hold.lock not in log.signals]
-    takes = [fact for fact in log.takes if fact.lock not in log.signals]
-    by_lock: dict[Hashable, list[Fact]] = defaultdict(list)
+        fact.held = [held for held in fact.held if held.lock not in log.signal_locks]
+    takes = [take for take in log.takes if take.lock not in log.signal_locks]
+    takes_by_lock: TakesByLock = defaultdict(list)
     for take in takes:
-        by_lock[_key(take, take.lock)].append(take)
-    yield from _rings(log, takes)
-    yield from _waits(log, by_lock)
-    yield from _forks(log, takes, by_lock)
+        takes_by_lock[_asked_lock(take)].append(take)
+    yield from _ring_hazards(log, takes)
+    yield from _wait_hazards(log, takes_by_lock)
+    yield from _fork_hazards(log, takes, takes_by_lock)

@@ -1,23 +1,32 @@
-"""Read what the probe has logged."""
+"""Read what the probe has logged.
+
+`agent/_hangcheck_probe/log.py` writes the log. `order.py` beside it explains the words *stretch*,
+*bit*, *mask* and *epoch*, by which the probe says what must have happened before what.
+"""
 
 import contextlib
 import io
 import marshal
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from hangcheck.agent._hangcheck_probe.log import NAME
+from hangcheck.agent._hangcheck_probe.log import LOG_FILE
 
 Site = tuple[str, int, str]
+"""A file, a line and a function."""
 Stack = list[Site]
-"""The innermost frames, and last the first of the user's, if there is one."""
+"""A few of the innermost frames, followed by the nearest frame of the user's code, if any."""
+LockKey = tuple[str, str]
+"""A lock's sort ("thread", "task" or "process"), and a name that a forked child's copy has too."""
+PlannedPause = tuple[int, int, int]
+"""A place, an arrival and a length, as `agent/_hangcheck_probe/seeds.py` spells them."""
 
 
-class Hold(NamedTuple):
-    lock: Hashable
-    taken: Stack
+class HeldLock(NamedTuple):
+    lock: LockKey
+    taken_at: Stack
 
 
 @dataclass(slots=True)
@@ -29,28 +38,56 @@ class Fact:
     actor: str
     epoch: int
     bit: int
+    """The bit of the stretch in which the actor did it."""
     mask: int
-    heard: float
+    """The bits of the stretches that came before it, in the same process."""
+    last_message_time: float
+    """The time at which the process had last got something from another process."""
     stack: Stack
-    held: list[Hold]
-    lock: Any = None
-    """For a lock that it took: the sort, and a name that a forked child knows it by too."""
-    made: Stack = field(default_factory=list)
-    waits: bool = True
-    what: str = ""
-    """For a wait: for what."""
-    news: int = 0
-    """For a wait: the stretches that had to pass for it to end."""
-    number: int = 0
-    """For a fork: which of the process's it is."""
-    runtimes: dict[str, Stack] = field(default_factory=dict)
+    held: list[HeldLock]
+
+
+@dataclass(slots=True)
+class TakeFact(Fact):
+    """An actor asked for a lock."""
+
+    lock: LockKey
+    made_at: Stack
+    can_hang: bool
+    """False if the actor only tried the lock, or had a time limit."""
+
+
+@dataclass(slots=True)
+class WaitFact(Fact):
+    """An actor waited with no time limit, while it held a lock."""
+
+    awaited: str
+    """Words such as "an event"."""
+    needed_bits: int
+    """The stretches that had to pass for the wait to end."""
+
+
+@dataclass(slots=True)
+class ForkFact(Fact):
+    number: int
+    """A process numbers its forks from 1."""
+    runtimes: dict[str, Stack]
+    """Each native runtime that had started, with the stack that started it if that is known."""
+
+
+class Reentry(NamedTuple):
+    """A callback handed work to the runtime that had called it."""
+
+    library: str
+    call: Stack
+    callback_given_at: Stack
 
 
 class Birth(NamedTuple):
     time: float
     parent: int
-    fork: int
-    """The number of the parent's fork that made this process; 0 if it began anew."""
+    fork_number: int
+    """The number of the parent's fork that made this process, or 0 for a new interpreter."""
 
 
 class Visit(NamedTuple):
@@ -58,76 +95,94 @@ class Visit(NamedTuple):
 
     time: float
     actor: tuple[int, str]
+    """The pid, and a name that is unique in that process."""
     file: str
     line: int
     function: str
     places: list[int]
     """The places at which a pause can be made: one before the line, then any inside it."""
-    sorts: list[str]
-    """The step after each place inside the line: a call, store, return or task's suspension."""
+    next_actions: list[str]
+    """For each place, what follows it: "call", "store", "return" or "suspend". The first is ""."""
+
+    @property
+    def pid(self) -> int:
+        return self.actor[0]
 
 
 @dataclass(slots=True)
-class Paused:
-    at: Visit
-    step: int
-    pause: tuple[int, int, int]
-    until: float | None = None
+class LoggedPause:
+    visit: Visit
+    place_index: int
+    """An index of `visit.places`."""
+    planned: PlannedPause
+    resumed: float | None = None
+    """The time at which the pause ended, or None if the program ended first."""
 
 
 @dataclass
 class Log:
-    takes: list[Fact] = field(default_factory=list)
-    waits: list[Fact] = field(default_factory=list)
-    forks: list[Fact] = field(default_factory=list)
-    reentries: list[tuple[str, Stack, Stack]] = field(default_factory=list)
-    signals: set[Any] = field(default_factory=set)
-    """Locks that one actor takes and another releases."""
+    takes: list[TakeFact] = field(default_factory=list)
+    waits: list[WaitFact] = field(default_factory=list)
+    forks: list[ForkFact] = field(default_factory=list)
+    reentries: list[Reentry] = field(default_factory=list)
+    signal_locks: set[LockKey] = field(default_factory=set)
+    """The locks that one actor takes and another releases. Such a lock guards nothing."""
     births: dict[int, Birth] = field(default_factory=dict)
-    starts: dict[int, float] = field(default_factory=dict)
-    """When its parent set out to start each child."""
-    joins: dict[int, list[float]] = field(default_factory=dict)
+    """The birth of each process, by pid."""
+    start_times: dict[int, float] = field(default_factory=dict)
+    """For each child's pid, the time at which its parent set out to start it."""
+    join_times: dict[int, list[float]] = field(default_factory=dict)
+    """For each pid, the times at which that process joined a child."""
     visits: list[Visit] = field(default_factory=list)
-    pauses: list[Paused] = field(default_factory=list)
+    pauses: list[LoggedPause] = field(default_factory=list)
     patched: set[str] = field(default_factory=set)
     """The modules that a remedy was applied to."""
     is_cut_short: bool = False
+    """True if the probe, or the search for hazards, has come to its limit."""
 
-    def add(self, kind: str, pid: int, time: float, *rest: Any) -> None:
-        if kind in ("take", "wait", "fork"):
-            actor, when, stack, held, *own = rest
-            fact = Fact(pid, time, actor, *when, stack, [Hold(*each) for each in held])  # type: ignore[call-arg]
-            self._add_fact(kind, fact, own)
-        elif kind == "line":
-            self.visits.append(Visit(time, (pid, rest[0]), *rest[1]))
-        elif kind == "pause":
-            self.pauses.append(Paused(Visit(time, (pid, rest[0]), *rest[1]), *rest[2:]))
-        elif kind == "resume":
-            next(p for p in reversed(self.pauses) if p.at.actor == (pid, rest[0])).until = time
-        elif kind == "process":
-            self.births.setdefault(pid, Birth(time, *rest))
-        elif kind == "started":
-            self.starts[rest[0]] = rest[1]
-        elif kind == "joined":
-            self.joins.setdefault(pid, []).append(time)
-        elif kind == "patched":
-            self.patched.add(rest[0])
-        elif kind == "signal":
-            self.signals.add(rest[0])
-        elif kind == "reentry":
-            self.reentries.append(rest)
-        self.is_cut_short |= kind == "full"
+    def add_record(self, kind: str, pid: int, time: float, *fields: Any) -> None:
+        match kind:
+            case "take" | "wait" | "fork":
+                self._add_fact(kind, pid, time, *fields)
+            case "line":
+                actor, line = fields
+                self.visits.append(Visit(time, (pid, actor), *line))
+            case "pause":
+                actor, line, place_index, planned = fields
+                visit = Visit(time, (pid, actor), *line)
+                self.pauses.append(LoggedPause(visit, place_index, planned))
+            case "resume":
+                actor = (pid, fields[0])
+                pause = next(each for each in reversed(self.pauses) if each.visit.actor == actor)
+                pause.resumed = time
+            case "process":
+                self.births.setdefault(pid, Birth(time, *fields))
+            case "started":
+                child, began = fields
+                self.start_times[child] = began
+            case "joined":
+                self.join_times.setdefault(pid, []).append(time)
+            case "patched":
+                self.patched.add(fields[0])
+            case "signal":
+                self.signal_locks.add(fields[0])
+            case "reentry":
+                self.reentries.append(Reentry(*fields))
+            case "full":
+                self.is_cut_short = True
 
-    def _add_fact(self, kind: str, fact: Fact, own: list[Any]) -> None:
+    def _add_fact(self, kind: str, pid: int, time: float, *fields: Any) -> None:
+        actor, (epoch, bit, mask, last_message_time), stack, held, *details = fields
+        held = [HeldLock(*each) for each in held]
+        common = (pid, time, actor, epoch, bit, mask, last_message_time, stack, held)
         if kind == "take":
-            fact.lock, fact.made, fact.waits = own
-            self.takes.append(fact)
+            self.takes.append(TakeFact(*common, *details))
         elif kind == "fork":
-            fact.number, fact.runtimes = own
-            self.forks.append(fact)
-        elif own[2] == fact.epoch:
-            fact.what, fact.news = own[:2]
-            self.waits.append(fact)
+            self.forks.append(ForkFact(*common, *details))
+        else:
+            awaited, needed_bits, epoch_of_bits = details
+            if epoch_of_bits == epoch:  # Logging the wait may itself have begun a new epoch.
+                self.waits.append(WaitFact(*common, awaited, needed_bits))
 
 
 def _records(data: bytes) -> Iterator[Any]:
@@ -138,11 +193,13 @@ def _records(data: bytes) -> Iterator[Any]:
 
 
 def read(folder: str) -> Log:
-    found, data = Log(), b""
-    with contextlib.suppress(OSError), open(os.path.join(folder, NAME), "rb") as file:
+    """Read the log in the probe's folder. A missing log is empty, and a bad record is skipped."""
+    data = b""
+    with contextlib.suppress(OSError), open(os.path.join(folder, LOG_FILE), "rb") as file:
         data = file.read()
+    log = Log()
     for record in _records(data):
         with contextlib.suppress(TypeError, ValueError, StopIteration):
-            found.add(*record)
-    found.visits.sort(key=lambda visit: visit.time)
-    return found
+            log.add_record(*record)
+    log.visits.sort(key=lambda visit: visit.time)  # A process may have buffered its records.
+    return log

@@ -1,4 +1,7 @@
-"""Tell the probe what to do, through a folder that it finds in the environment."""
+"""Tell the probe what to do, through a folder that it finds in the environment.
+
+`agent/_hangcheck_probe/main.py` reads the settings.
+"""
 
 import contextlib
 import marshal
@@ -6,15 +9,26 @@ import os
 from typing import get_args
 
 from hangcheck import agent, libraries
+from hangcheck.agent._hangcheck_probe.log import MARSHAL_VERSION
 from hangcheck.scene.traits import Probe
 
-_REMEDY = "probe.remedy"
+_REMEDY_FILE = "probe.remedy"
+_SETTINGS_FILE = "probe.settings"
 
 
 def ask_for(folder: str, patches: tuple[tuple[str, str], ...]) -> None:
-    """Have the run that is given this folder run some code as some modules are imported."""
-    with open(f"{folder}/{_REMEDY}", "wb") as file:
+    """Have the run that is given this folder patch some modules as they are imported.
+
+    Each patch is a module's name, and code that gets the module as `module`.
+    """
+    with open(f"{folder}/{_REMEDY_FILE}", "wb") as file:
         marshal.dump(patches, file)
+
+
+def _patches_asked_for(folder: str) -> object:
+    with contextlib.suppress(FileNotFoundError), open(f"{folder}/{_REMEDY_FILE}", "rb") as file:
+        return marshal.load(file)
+    return ()
 
 
 def prepare(
@@ -23,10 +37,10 @@ def prepare(
     seed: str | None,
     own: tuple[str, ...] = (),
 ) -> dict[str, str]:
-    """The variables that turn it on."""
-    remedy = ()
-    with contextlib.suppress(FileNotFoundError), open(f"{folder}/{_REMEDY}", "rb") as given:
-        remedy = marshal.load(given)
+    """Write the probe's settings, and return the environment variables that turn it on.
+
+    `own` names the installed packages that count as the user's code.
+    """
     settings = {
         "predict": predict,
         "seed": seed or "",
@@ -37,15 +51,15 @@ def prepare(
             for role in get_args(Probe)
             for path, library in libraries.known().with_trait(role).items()
         ],
-        "remedy": remedy,
+        "remedy": _patches_asked_for(folder),
     }
-    with open(os.path.join(folder, "probe.settings"), "wb") as file:
-        file.write(marshal.dumps(settings, 2))
+    with open(f"{folder}/{_SETTINGS_FILE}", "wb") as file:
+        file.write(marshal.dumps(settings, MARSHAL_VERSION))
     return {agent.PROBE_VARIABLE: folder}
 
 
 def clear(folder: str) -> None:
-    """Forget the last run."""
+    """Remove the probe's files, so that the next run begins with an empty log."""
     for entry in os.scandir(folder):
         if entry.name.startswith("probe."):
             os.unlink(entry.path)

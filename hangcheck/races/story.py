@@ -1,4 +1,7 @@
-"""Say what each pause let happen."""
+"""Say what each pause of a seed let happen, in words that follow "hangs when".
+
+For example: `post` notifies (line 14) between line 6 and line 7 of `read`.
+"""
 
 import os
 
@@ -7,8 +10,8 @@ from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
 from hangcheck.model.races import Pause, Shaking
 from hangcheck.observe.files import Files
-from hangcheck.races.log import Log, Paused, Visit
-from hangcheck.races.statements import CHANGES, GIVES, Statement, statements
+from hangcheck.races.log import Log, LoggedPause, Visit
+from hangcheck.races.statements import HANDOVER_METHODS, LineEffects, effects_by_line
 
 _VERBS = {
     "notify": "notifies", "notify_all": "notifies", "set": "sets `{}`", "clear": "clears `{}`",
@@ -19,85 +22,121 @@ _VERBS = {
 _MOST_PAUSES = 50
 
 
-def _name(visit: Visit) -> str:
+def _function_name(visit: Visit) -> str:
     return "the main code" if visit.function == "<module>" else f"`{visit.function}`"
 
 
-class _Teller:
+def _verb_phrase(effects: LineEffects) -> str:
+    name = min(effects.written or effects.touched, default="it")
+    if effects.with_items:
+        return f"takes `{name}`"
+    if known_calls := effects.calls & _VERBS.keys():
+        return _VERBS[min(known_calls)].format(name)
+    return f"changes `{name}`" if effects.written else "runs"
+
+
+def _interest(effects: LineEffects, nearby_names: set[str]) -> int:
+    """Rate how likely a line is to be what disturbed the paused actor. 0 means not at all."""
+    interest = 0
+    if effects.written & nearby_names:
+        interest += 4
+    if (effects.calls - {"start"}) & HANDOVER_METHODS:
+        interest += 3
+    elif effects.mutates or "get" in effects.calls:
+        interest += 2
+    if effects.with_items:
+        interest += 1
+    return interest
+
+
+def _where_paused(pause: LoggedPause, previous: Visit | None) -> str:
+    line = pause.visit.line
+    if pause.visit.next_actions[pause.place_index] in ("return", "suspend"):
+        return f"right after line {line}"
+    if pause.place_index:
+        return f"in the middle of line {line}"
+    if previous and previous.line != line:
+        return f"between line {previous.line} and line {line}"
+    return f"before line {line}"
+
+
+class _PauseNarrator:
     def __init__(self, log: Log, files: Files) -> None:
-        self._log, self._files = log, files
-        self._texts: dict[str, dict[int, Statement]] = {}
+        self._visits = log.visits
+        self._files = files
+        self._effects_by_file: dict[str, dict[int, LineEffects]] = {}
 
-    def _statement(self, visit: Visit) -> Statement:
-        if visit.file not in self._texts:
-            self._texts[visit.file] = statements(self._files.source(visit.file).lines)
-        return self._texts[visit.file][visit.line]
+    def _effects(self, visit: Visit) -> LineEffects:
+        if visit.file not in self._effects_by_file:
+            lines = self._files.source(visit.file).lines
+            self._effects_by_file[visit.file] = effects_by_line(lines)
+        return self._effects_by_file[visit.file][visit.line]
 
-    def _deed(self, visit: Visit, at: Visit) -> str:
-        statement = self._statement(visit)
-        subject = min(statement.written or statement.subjects, default="it")
-        verbs = [_VERBS[call].format(subject) for call in sorted(statement.calls) if call in _VERBS]
-        verb = f"takes `{subject}`" if statement.enters else "".join(verbs[:1])
-        verb = verb or (f"changes `{subject}`" if statement.written else "runs")
-        is_twin = visit.function == at.function != "<module>"
-        where = (
-            f"line {visit.line}"
-            if visit.file == at.file
-            else paths.at(os.path.basename(visit.file), visit.line)
+    def _previous_in_function(self, paused: Visit) -> Visit | None:
+        for visit in reversed(self._visits):
+            if visit.actor == paused.actor and visit.time < paused.time:
+                if (visit.file, visit.function) == (paused.file, paused.function):
+                    return visit
+        return None
+
+    def _describe_visit(self, visit: Visit, paused: Visit) -> str:
+        actor = _function_name(visit)
+        if visit.function == paused.function != "<module>":
+            actor = f"another {actor}"
+        if visit.file == paused.file:
+            where = f"line {visit.line}"
+        else:
+            where = paths.at(os.path.basename(visit.file), visit.line)
+        return f"{actor} {_verb_phrase(self._effects(visit))} ({where})"
+
+    def _was_forked_inside_with(self, paused: Visit, meanwhile: list[Visit]) -> bool:
+        """Return True if the pause was inside a `with`, and a new process came to a `with` too."""
+        if not self._effects(paused).enclosing_withs:
+            return False
+        old_pids = {visit.pid for visit in self._visits if visit.time <= paused.time}
+        return any(
+            visit.pid not in old_pids and self._effects(visit).with_items for visit in meanwhile
         )
-        return f"{'another ' * is_twin}{_name(visit)} {verb} ({where})"
 
-    def _intruder(self, paused: Paused, near: set[str]) -> str:
+    def _describe_intrusion(self, pause: LoggedPause, nearby_names: set[str]) -> str:
         """Describe the most telling thing that another actor did during the pause, if any."""
-        at, until, visits = paused.at, paused.until or paused.at.time, self._log.visits
-        meanwhile = [v for v in visits if at.time < v.time < until and v.actor != at.actor]
-        newcomers = {v.actor[0] for v in meanwhile} - {
-            v.actor[0] for v in visits if v.time <= at.time
-        }
-        if (
-            newcomers
-            and self._statement(at).inside
-            and any(v.actor[0] in newcomers and self._statement(v).enters for v in meanwhile)
-        ):
+        paused = pause.visit
+        end = pause.resumed or paused.time
+        meanwhile = [
+            visit
+            for visit in self._visits
+            if paused.time < visit.time < end and visit.actor != paused.actor
+        ]
+        if self._was_forked_inside_with(paused, meanwhile):
             return "a child is forked"
 
-        def weight(visit: Visit) -> int:
-            statement = self._statement(visit)
-            calls = statement.calls - {"start"}
-            acts = 3 if calls & GIVES else 2 if calls & (CHANGES | {"get"}) else 0
-            return 4 * bool(statement.written & near) + acts + bool(statement.enters)
+        def interest(visit: Visit) -> int:
+            return _interest(self._effects(visit), nearby_names)
 
-        best = max(meanwhile, key=weight, default=None)
-        return self._deed(best, at) if best and weight(best) else ""
+        best = max(meanwhile, key=interest, default=None)
+        return self._describe_visit(best, paused) if best and interest(best) else ""
 
-    def pause(self, paused: Paused) -> Pause:
-        at = paused.at
-        earlier = (
-            v for v in reversed(self._log.visits) if v.actor == at.actor and v.time < at.time
-        )
-        before = next((v for v in earlier if (v.file, v.function) == (at.file, at.function)), None)
-        if at.sorts[paused.step] in ("return", "suspend"):
-            where = f"right after line {at.line}"
-        elif paused.step:
-            where = f"in the middle of line {at.line}"
-        elif before and before.line != at.line:
-            where = f"between line {before.line} and line {at.line}"
+    def describe(self, pause: LoggedPause) -> Pause:
+        paused = pause.visit
+        previous = self._previous_in_function(paused)
+        where = _where_paused(pause, previous)
+        nearby_names = set(self._effects(paused).touched)
+        if previous:
+            nearby_names |= self._effects(previous).touched
+        _, _, length = pause.planned
+        seconds = pause.resumed - paused.time if pause.resumed else seeds.LENGTHS[length]
+        if intrusion := self._describe_intrusion(pause, nearby_names):
+            words = f"{intrusion} {where} of {_function_name(paused)}"
         else:
-            where = f"before line {at.line}"
-        near = self._statement(at).subjects | (
-            self._statement(before).subjects if before else set()
-        )
-        seconds = paused.until - at.time if paused.until else seeds.LENGTHS[paused.pause[2]]
-        if deed := self._intruder(paused, near):
-            words = f"{deed} {where} of {_name(at)}"
-        else:
-            words = f"{_name(at)} loses {seconds * 1000:.0f} ms {where}"
-        frame = self._files.frame(at.file, at.line, at.function)
+            words = f"{_function_name(paused)} is delayed by {seconds * 1000:.0f} ms {where}"
+        frame = self._files.frame(paused.file, paused.line, paused.function)
         place = Place(frame.file, frame.line, frame.function, frame.source)
-        return Pause(place, round(seconds, 3), words, seeds.spell([paused.pause]))
+        return Pause(place, round(seconds, 3), words, seeds.spell([pause.planned]))
 
 
 def shaking(seed: str, log: Log, files: Files) -> Shaking:
-    teller, first = _Teller(log, files), {p.pause: p for p in reversed(log.pauses)}
-    made = sorted(first.values(), key=lambda paused: paused.at.time)
-    return Shaking(seed, [teller.pause(paused) for paused in made[:_MOST_PAUSES]])
+    """Describe the pauses of a run. A pause that was made several times is told the first time."""
+    first_of_each = {pause.planned: pause for pause in reversed(log.pauses)}
+    pauses = sorted(first_of_each.values(), key=lambda pause: pause.visit.time)
+    narrator = _PauseNarrator(log, files)
+    return Shaking(seed, [narrator.describe(pause) for pause in pauses[:_MOST_PAUSES]])

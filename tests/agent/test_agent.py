@@ -58,4 +58,4 @@ def test_workers_that_a_pool_ends_on_purpose_are_no_deaths(lab):
 
 def test_the_agent_knows_the_newest_release_that_is_read():
     source = Path(agent.FOLDER, f"{agent.MODULE}.py").read_text()
-    assert f"_NEWEST = (3, {layout._ALL[-1].minor})" in source
+    assert f"_NEWEST_READABLE_PYTHON = (3, {layout._ALL[-1].minor})" in source

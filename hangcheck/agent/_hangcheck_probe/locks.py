@@ -1,6 +1,10 @@
-"""Locks that tell when they are taken: threading's, and so logging's, and multiprocessing's.
+"""Locks that report when they are taken: threading's, and so logging's, and multiprocessing's.
 
-Those inside queues, events, futures and pools are left as they are. Their use is `handovers.py`.
+The locks inside queues, events, futures and pools are left as they are. `handovers.py` follows the
+use of those objects instead.
+
+The watchdog must see through a wrapper to the real lock. So `libraries/threading.py` and
+`observe/cpython/walk.py` know the names `Lock`, `RLock` and `_lock` of this module.
 """
 
 from __future__ import annotations
@@ -9,61 +13,81 @@ import threading
 from types import MethodType
 
 from . import hooks, log
-from .holds import Tag, thread
+from .holds import LockTag, thread
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 _MACHINERY = ("threading", "queue", "concurrent", "multiprocessing", "asyncio", "_threading_local")
+"""The packages whose own locks are not wrapped."""
 
 
-def _is_wanted(maker: Any) -> bool:
-    """A condition's lock is for whoever made the condition, as a context's is."""
+def _should_wrap(maker: Any) -> bool:
+    """Decide by the frame that makes a lock whether the probe follows it.
+
+    `Condition()` and a multiprocessing context make a lock for their caller, so that one decides.
+    """
     while maker is not None:
         module = str(maker.f_globals.get("__name__"))
         is_condition = module == "threading" and "_is_owned" in maker.f_code.co_names
-        is_passing = maker.f_code.co_filename == log.FILE or module == "multiprocessing.context"
-        if not is_condition and not is_passing:
+        is_probe = maker.f_code.co_filename == log.PROBE_FILENAME
+        if not (is_condition or is_probe or module == "multiprocessing.context"):
             return module.partition(".")[0] not in _MACHINERY
         maker = maker.f_back
     return False
 
 
-def _methods(real: Any, tag: Tag, no_limit: Any) -> dict[str, Any]:
-    """The methods are bound to the real lock, so that a `with` block is seen to hold that."""
-    take, give, here = real.acquire, real.release, thread
+def _reporting_methods(real: Any, tag: LockTag, no_timeout: Any) -> dict[str, Any]:
+    """Make a lock's four methods. `no_timeout` is the default of its `acquire` for `timeout`.
+
+    The methods are bound to the real lock, since the watchdog tells what a `with` block holds by
+    the object of its `__exit__`. They are closures, and repeat each other, to keep each call cheap.
+    """
+    real_acquire = real.acquire
+    real_release = real.release
+    this_thread = thread
 
     def __enter__(_: Any) -> Any:
-        held = here.held[tag]
-        take()
-        here.held = held
+        held = this_thread.held[tag]  # This logs the step first, since the next line may hang.
+        real_acquire()
+        this_thread.held = held
         return True
 
     def __exit__(_: Any, kind: Any = None, error: Any = None, traceback: Any = None) -> None:
-        give()
-        held = here.held
-        here.held = held.outer if held.tag is tag else held.without(tag)
+        real_release()
+        held = this_thread.held
+        this_thread.held = held.outer if held.tag is tag else held.without(tag)
 
     def acquire(_: Any, *args: Any, **kwargs: Any) -> Any:
+        # threading names the first argument `blocking`, and multiprocessing `block`.
         blocks = args[0] if args else kwargs.get("blocking", kwargs.get("block", True))
-        limit = args[1] if len(args) > 1 else kwargs.get("timeout", no_limit)
-        held = here.held[tag if blocks and limit == no_limit else tag.tried]
-        result = take(*args, **kwargs)
+        timeout = args[1] if len(args) > 1 else kwargs.get("timeout", no_timeout)
+        held = this_thread.held[tag if blocks and timeout == no_timeout else tag.tried]
+        result = real_acquire(*args, **kwargs)
         if result:
-            here.held = held
+            this_thread.held = held
         return result
 
-    found = {"__enter__": __enter__, "__exit__": __exit__, "acquire": acquire, "release": __exit__}
-    return {name: MethodType(function, real) for name, function in found.items()}
+    methods = {
+        "__enter__": __enter__,
+        "__exit__": __exit__,
+        "acquire": acquire,
+        "release": __exit__,
+    }
+    return {name: MethodType(function, real) for name, function in methods.items()}
 
 
 class Lock:
+    """A wrapper that passes for the real lock, except to `type()`."""
+
+    # `with` looks its methods up on the class. As slots they can still differ for each lock.
     __slots__ = ("__dict__", "__enter__", "__exit__", "__weakref__", "acquire", "release")
 
     def __init__(self, real: Any) -> None:
-        self._lock, self._tag = real, Tag("thread")
-        for name, method in _methods(real, self._tag, -1).items():
+        self._lock = real
+        self._tag = LockTag("thread")
+        for name, method in _reporting_methods(real, self._tag, no_timeout=-1).items():
             setattr(self, name, method)
 
     @property  # type: ignore[misc]
@@ -80,38 +104,44 @@ class Lock:
         return self._lock.__reduce_ex__(protocol)
 
     def _at_fork_reinit(self) -> None:
+        """A forked child resets some locks, such as logging's. Such a lock is as good as new."""
         self._lock._at_fork_reinit()
-        self._tag.renew()
-        if any(node.tag is self._tag for node in thread.held.chain()):
-            thread.held = thread.held.without(self._tag, wholly=True)
+        self._tag.renew_key()
+        if any(node.tag is self._tag for node in thread.held.path()):
+            thread.held = thread.held.without(self._tag, every_level=True)
 
 
 class RLock(Lock):
-    """A condition lets go of it wholly while it waits."""
+    """A condition calls these two methods to release every level of the lock while it waits."""
 
     __slots__ = ()
 
     def _release_save(self) -> Any:
-        depth = sum(node.tag is self._tag for node in thread.held.chain())
+        depth = sum(node.tag is self._tag for node in thread.held.path())
         state = self._lock._release_save()
-        thread.held = thread.held.without(self._tag, wholly=True)
+        thread.held = thread.held.without(self._tag, every_level=True)
         return state, depth
 
     def _acquire_restore(self, saved: Any) -> None:
+        state, depth = saved
         held = thread.held
-        for _ in range(saved[1]):
+        for _ in range(depth):
             held = held[self._tag]
-        self._lock._acquire_restore(saved[0])
+        self._lock._acquire_restore(state)
         thread.held = held
 
 
-def _factory(real: Any, wrapper: type[Lock]) -> Any:
-    """Like the original it never binds, and from Python 3.13 on it answers `isinstance`."""
+def _lock_factory(real: Any, wrapper: type[Lock]) -> Any:
+    """Make the stand-in for `threading.Lock` or `threading.RLock`.
+
+    The stand-in is a class, because a function would become a method if the program put it in a
+    class, and because from Python 3.13 on `threading.Lock` can be given to `isinstance`.
+    """
 
     class Factory(type):
         def __call__(cls, *args: Any, **kwargs: Any) -> Any:
             lock = real(*args, **kwargs)
-            return wrapper(lock) if hooks.safely(_is_wanted, log.caller()) else lock
+            return wrapper(lock) if hooks.safely(_should_wrap, log.caller()) else lock
 
         def __instancecheck__(cls, other: Any) -> bool:
             return isinstance(other, real)
@@ -121,20 +151,25 @@ def _factory(real: Any, wrapper: type[Lock]) -> Any:
     return Factory(real.__name__, (), names)
 
 
-def _follow_shared(_: Any, args: Any, __: Any) -> None:
-    shared, maker = args[0], log.caller()
+def _follow_process_lock(_: Any, args: Any, __: Any) -> None:
+    """Replace the methods that a multiprocessing lock has just made with reporting ones."""
+    lock = args[0]
+    maker = log.caller()
     while maker is not None and maker.f_code.co_name == "__init__":
         if maker.f_globals.get("__name__") != "multiprocessing.synchronize":
             break
         maker = maker.f_back
-    is_copy = maker is not None and maker.f_code.co_name == "__setstate__"
-    if type(shared).__name__ in ("Lock", "RLock") and (is_copy or _is_wanted(maker)):
-        tag = Tag("process", shared._semlock.name or "")
-        methods = _methods(shared._semlock, tag, None)
-        shared.acquire, shared.release = methods["acquire"], methods["release"]
+    is_unpickled = maker is not None and maker.f_code.co_name == "__setstate__"
+    if type(lock).__name__ in ("Lock", "RLock") and (is_unpickled or _should_wrap(maker)):
+        tag = LockTag("process", lock._semlock.name or "")
+        methods = _reporting_methods(lock._semlock, tag, no_timeout=None)
+        lock.acquire = methods["acquire"]
+        lock.release = methods["release"]
 
 
-def _enter_by_acquire(module: Any) -> None:
+def _route_with_through_acquire(module: Any) -> None:
+    """multiprocessing's own `__enter__` goes straight to the semaphore, past the probe."""
+
     def __enter__(self: Any) -> Any:
         return self.acquire()
 
@@ -142,11 +177,12 @@ def _enter_by_acquire(module: Any) -> None:
         self.release()
 
     for kind in (module.Lock, module.RLock):
-        kind.__enter__, kind.__exit__ = __enter__, __exit__
+        kind.__enter__ = __enter__
+        kind.__exit__ = __exit__
 
 
 def install() -> None:
     for name, wrapper in (("Lock", Lock), ("RLock", RLock)):
-        setattr(threading, name, _factory(getattr(threading, name), wrapper))
-    hooks.around("multiprocessing.synchronize:SemLock._make_methods", after=_follow_shared)
-    hooks.on_import("multiprocessing.synchronize", _enter_by_acquire)
+        setattr(threading, name, _lock_factory(getattr(threading, name), wrapper))
+    hooks.around("multiprocessing.synchronize:SemLock._make_methods", after=_follow_process_lock)
+    hooks.on_import("multiprocessing.synchronize", _route_with_through_acquire)

@@ -1,4 +1,8 @@
-"""The log that all processes of a run share: one marshalled tuple after another."""
+"""The log that all processes of a run share, and the stacks that go into it.
+
+The log is one marshalled tuple after another. Each begins with its kind, the pid and the time.
+`races/log.py` reads it, and says what else each kind has.
+"""
 
 from __future__ import annotations
 
@@ -14,30 +18,35 @@ if TYPE_CHECKING:
     from types import FrameType
     from typing import Any
 
-    Site = tuple[str, int, str]
+    Site = tuple[str, int, str]  # a file, a line and a function
 
-NAME, FILE = "probe.log", "<hangcheck probe>"
-PAUSED = "probe.paused"
-"""A file whose time is that at which the last pause ends."""
-_OLDEST_FORMAT, _INNER_FRAMES = 2, 8
-_NOT_OWN = (os.path.dirname(os.__file__) + "/", "<")
-_own_files: dict[str, bool] = {}
+LOG_FILE = "probe.log"
+PAUSED_FILE = "probe.paused"
+"""This file's modification time is the time at which the latest pause ends."""
+PROBE_FILENAME = "<hangcheck probe>"
+"""The file name that sitecustomize.py gives to all of the probe's code."""
+MARSHAL_VERSION = 2
+"""The watchdog and the program may be different Pythons, so they use an old format."""
+
+_MOST_LIBRARY_FRAMES = 8
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + "/", "<")
+_is_user_file_cache: dict[str, bool] = {}
 getframe = sys._getframe
 
 
-class Run:
+class RunPaths:
     folder = ""
-    own: tuple[str, ...] = ()
-    """Parts of paths that are the user's, though installed."""
-    home = ""
-    """hangcheck's own folder, wherever that lies."""
+    """The folder with the probe's settings and its log."""
+    own_packages: tuple[str, ...] = ()
+    """Parts of paths that count as the user's code although they are installed, from `--own`."""
+    hangcheck_folder = ""
 
 
-def put(*records: tuple[Any, ...]) -> None:
-    """In one write, so that the records of two processes never mix."""
+def write_records(*records: tuple[Any, ...]) -> None:
+    """Append to the log in one write, so that the records of two processes never mix."""
     try:
-        data = b"".join([dumps(record, _OLDEST_FORMAT) for record in records])
-        fd = open_file(Run.folder + "/" + NAME, O_WRONLY | O_CREAT | O_APPEND, 0o600)
+        data = b"".join([dumps(record, MARSHAL_VERSION) for record in records])
+        fd = open_file(RunPaths.folder + "/" + LOG_FILE, O_WRONLY | O_CREAT | O_APPEND, 0o600)
         try:
             write(fd, data)
         finally:
@@ -46,39 +55,43 @@ def put(*records: tuple[Any, ...]) -> None:
         pass
 
 
-def note(kind: str, *fields: Any) -> None:
-    put((kind, getpid(), time(), *fields))
+def record(kind: str, *fields: Any) -> None:
+    write_records((kind, getpid(), time(), *fields))
 
 
-def is_own(file: str) -> bool:
-    known = _own_files.get(file)
-    if known is None:
-        is_other = file.startswith((*_NOT_OWN, Run.home)) or "-packages/" in file
-        is_script = file.endswith((".py", ".pyw")) or "/bin/" not in file
-        known = _own_files[file] = (is_script and not is_other) or any(p in file for p in Run.own)
-    return known
+def is_user_file(file: str) -> bool:
+    is_users = _is_user_file_cache.get(file)
+    if is_users is None:
+        is_library = (
+            file.startswith((*_STANDARD_LIBRARY, RunPaths.hangcheck_folder)) or "-packages/" in file
+        )
+        is_launcher = "/bin/" in file and not file.endswith((".py", ".pyw"))  # such as bin/pytest
+        is_named_own = any(part in file for part in RunPaths.own_packages)
+        is_users = _is_user_file_cache[file] = is_named_own or not (is_library or is_launcher)
+    return is_users
 
 
-def site(frame: FrameType) -> Site:
+def _site_of(frame: FrameType) -> Site:
     return frame.f_code.co_filename, frame.f_lineno or 0, frame.f_code.co_name
 
 
 def caller() -> FrameType | None:
+    """Return the innermost frame that is not the probe's own."""
     frame: FrameType | None = getframe(1)
-    while frame is not None and frame.f_code.co_filename == FILE:
+    while frame is not None and frame.f_code.co_filename == PROBE_FILENAME:
         frame = frame.f_back
     return frame
 
 
 def stack() -> list[Site]:
-    """The innermost frames, down to the user's first. Those in between are left out."""
+    """Return a few of the innermost frames, followed by the nearest frame of the user's code."""
     frame = caller()
-    found: list[Site] = []
+    library_sites: list[Site] = []
     while frame is not None:
         file = frame.f_code.co_filename
-        if is_own(file):
-            return [*found, site(frame)]
-        if len(found) < _INNER_FRAMES and file != FILE:
-            found.append(site(frame))
+        if is_user_file(file):
+            return [*library_sites, _site_of(frame)]
+        if len(library_sites) < _MOST_LIBRARY_FRAMES and file != PROBE_FILENAME:
+            library_sites.append(_site_of(frame))
         frame = frame.f_back
-    return found
+    return library_sites

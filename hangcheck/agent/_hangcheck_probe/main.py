@@ -1,4 +1,7 @@
-"""Turn on what the run's settings ask for."""
+"""Turn on what the run's settings ask for. `races/settings.py` writes those.
+
+The pytest plugin also reaches `shake.flush` and `holds.start_afresh` through this module.
+"""
 
 from __future__ import annotations
 
@@ -17,12 +20,11 @@ if TYPE_CHECKING:
 _installed: set[str] = set()
 
 
-def _is_first(name: str) -> bool:
-    return name not in _installed and not _installed.add(name)  # type: ignore[func-returns-value]
+def _claim_first_process(folder: str) -> bool:
+    """Return True in the first process of a run to ask.
 
-
-def _is_alone(folder: str) -> bool:
-    """The first process to start. It mostly ends in good order, with time to write what it kept."""
+    Only that process buffers its log, since it mostly ends in good order, with time to write.
+    """
     try:
         close(open_file(folder + "/probe.first", O_CREAT | O_EXCL, 0o600))
     except OSError:
@@ -30,27 +32,37 @@ def _is_alone(folder: str) -> bool:
     return True
 
 
-def _patch(code: str, module: Any) -> None:
-    exec(compile(code, log.FILE, "exec"), {"module": module})
-    log.note("patched", module.__name__)
+def _apply_remedy(code: str, module: Any) -> None:
+    """Run the code with which `hangcheck cure` patches a module."""
+    exec(compile(code, log.PROBE_FILENAME, "exec"), {"module": module})
+    log.record("patched", module.__name__)
 
 
 def start(folder: str) -> None:
-    """pytest calls it again for each run of a test."""
+    """Read the settings in `folder`, and follow them.
+
+    pytest calls this again for each run of a test, so each part is installed only the first time.
+    """
     with FileIO(folder + "/probe.settings") as file:
         settings: dict[str, Any] = marshal.loads(file.readall())
     shake.flush()
-    log.Run.folder, log.Run.own, log.Run.home = folder, settings["own"], settings["home"]
-    if settings["predict"] and _is_first("predict"):
+    log.RunPaths.folder = folder
+    log.RunPaths.own_packages = settings["own"]
+    log.RunPaths.hangcheck_folder = settings["home"]
+    if settings["predict"] and "predict" not in _installed:
+        _installed.add("predict")
         locks.install()
         handovers.install()
         tasks.install()
         runtimes.install(settings["probes"])
-    if settings["seed"] and _is_first("shake"):
+    if settings["seed"] and "shake" not in _installed:
+        _installed.add("shake")
         shake.install()
         tracing.install([path for role, _, path in settings["probes"] if role == "calls back"])
-    for module, code in settings["remedy"] if _is_first("remedy") else ():
-        hooks.on_import(module, partial(_patch, code))
-    shake.begin(settings["seed"], _is_alone(folder))
+    if "remedy" not in _installed:
+        _installed.add("remedy")
+        for module, code in settings["remedy"]:
+            hooks.on_import(module, partial(_apply_remedy, code))
+    shake.set_seed(settings["seed"], is_buffered=_claim_first_process(folder))
     tracing.restart()
     holds.start_afresh()

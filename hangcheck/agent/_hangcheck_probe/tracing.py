@@ -1,4 +1,9 @@
-"""Be called at the user's lines, in every thread, and leave room for coverage.py or a debugger."""
+"""Have `shake.py` called at the user's lines, in every thread.
+
+From Python 3.12 on this uses `sys.monitoring`, which has room for several tools. Before that, a
+thread has only one trace function. The probe takes it, and passes each event on to the function
+that coverage.py or a debugger believes it has set.
+"""
 
 from __future__ import annotations
 
@@ -15,79 +20,89 @@ if TYPE_CHECKING:
     from typing import Any
 
 _monitoring: Any = getattr(sys, "monitoring", None)
-_settrace, _gettrace = sys.settrace, sys.gettrace
-_FREE_TOOLS = (4, 3)
-_theirs = threading.local()
-"""The trace function that the program believes to be set."""
+_UNRESERVED_TOOL_IDS = (4, 3)
+"""CPython sets the other ids aside for debuggers, coverage, profilers and optimisers."""
+_real_settrace = sys.settrace
+_real_gettrace = sys.gettrace
+_programs = threading.local()
+"""`_programs.trace` is the trace function that the program believes to be set in this thread."""
 
 
-def _on_call(frame: FrameType, event: str, argument: Any) -> Any:
-    other = _theirs.__dict__.get("trace")
-    other = other and other(frame, event, argument)
-    code = safely(shake.code_for, frame.f_code) if log.is_own(frame.f_code.co_filename) else None
-    if code is None and other is None:
+def _trace_call(frame: FrameType, event: str, argument: Any) -> Any:
+    """Return the trace function for a new frame, which serves both the probe and the program."""
+    programs_trace = _programs.__dict__.get("trace")
+    programs_trace = programs_trace and programs_trace(frame, event, argument)
+    function = None
+    if log.is_user_file(frame.f_code.co_filename):
+        function = safely(shake.traced_function, frame.f_code)
+    if function is None and programs_trace is None:
         return None
-    if code and code.steps:
+    if function and function.inner_places:
         frame.f_trace_opcodes = True
 
-    def on_event(frame: FrameType, event: str, argument: Any) -> Any:
-        nonlocal other, code
-        if code and event == "opcode":
-            safely(code.at_offset, frame, frame.f_lasti)
-            return on_event
-        if other and _theirs.trace:
-            other = other(frame, event, argument) or other
-        if code and event == "line" and not safely(code.at_line, frame, frame.f_lineno):
-            code, frame.f_trace_opcodes, frame.f_trace_lines = None, False, bool(other)
-        return on_event
+    def trace_frame(frame: FrameType, event: str, argument: Any) -> Any:
+        nonlocal programs_trace, function
+        if function and event == "opcode":
+            safely(function.at_instruction, frame, frame.f_lasti)
+            return trace_frame
+        if programs_trace and _programs.trace:
+            programs_trace = programs_trace(frame, event, argument) or programs_trace
+        if function and event == "line" and not safely(function.at_line, frame, frame.f_lineno):
+            function = None
+            frame.f_trace_opcodes = False
+            frame.f_trace_lines = bool(programs_trace)
+        return trace_frame
 
-    return on_event
-
-
-def _set_theirs(function: Any) -> None:
-    _theirs.trace = function
-    _settrace(_on_call)
+    return trace_frame
 
 
-def _get_theirs() -> Any:
-    current = _gettrace()
-    return _theirs.__dict__.get("trace") if current is _on_call else current
+def _settrace_for_program(function: Any) -> None:
+    _programs.trace = function
+    _real_settrace(_trace_call)
 
 
-def _enter_thread(*_: Any) -> None:
-    if _gettrace() is None:
-        _settrace(_on_call)
+def _gettrace_for_program() -> Any:
+    current = _real_gettrace()
+    return _programs.__dict__.get("trace") if current is _trace_call else current
 
 
-def _by_tracing(callbacks: list[str]) -> None:
-    os.environ.setdefault("COVERAGE_CORE", "pytrace")  # Its C tracer would take the one slot.
-    sys.settrace, sys.gettrace = _set_theirs, _get_theirs
-    hooks.around("threading:Thread._set_ident", _enter_thread)
-    for path in callbacks:
-        hooks.around_callbacks(path, _enter_thread)
-    _set_theirs(_gettrace())
+def _trace_this_thread(*_: Any) -> None:
+    if _real_gettrace() is None:
+        _real_settrace(_trace_call)
 
 
-def _by_monitoring() -> None:
-    tool = next(tool for tool in _FREE_TOOLS if _monitoring.get_tool(tool) is None)
-    events, never = _monitoring.events, _monitoring.DISABLE
+def _install_trace_function(callback_takers: list[str]) -> None:
+    # The C tracer of coverage.py would replace the probe's, without a call of `sys.settrace`.
+    os.environ.setdefault("COVERAGE_CORE", "pytrace")
+    sys.settrace = _settrace_for_program
+    sys.gettrace = _gettrace_for_program
+    hooks.around("threading:Thread._set_ident", before=_trace_this_thread)
+    for path in callback_takers:
+        hooks.around_callbacks(path, before=_trace_this_thread)
+    _settrace_for_program(_real_gettrace())
+
+
+def _install_monitoring() -> None:
+    tool = next(tool for tool in _UNRESERVED_TOOL_IDS if _monitoring.get_tool(tool) is None)
+    events = _monitoring.events
+    disable = _monitoring.DISABLE  # A callback returns this to get no more events from that spot.
 
     def on_start(code: CodeType, _: int) -> Any:
-        known = safely(shake.code_for, code)
-        if known:
-            wanted = events.LINE | events.INSTRUCTION * bool(known.steps)
+        function = safely(shake.traced_function, code)
+        if function:
+            wanted = events.LINE | events.INSTRUCTION if function.inner_places else events.LINE
             _monitoring.set_local_events(tool, code, wanted)
-        return never
+        return disable
 
     def on_line(code: CodeType, number: int) -> Any:
-        known = safely(shake.code_for, code)
-        return None if known and safely(known.at_line, log.getframe(1), number) else never
+        function = safely(shake.traced_function, code)
+        return None if function and safely(function.at_line, log.getframe(1), number) else disable
 
     def on_instruction(code: CodeType, offset: int) -> Any:
-        known = safely(shake.code_for, code)
-        if known and offset in known.steps:
-            return safely(known.at_offset, log.getframe(1), offset)
-        return never
+        function = safely(shake.traced_function, code)
+        if function and offset in function.inner_places:
+            return safely(function.at_instruction, log.getframe(1), offset)
+        return disable
 
     _monitoring.use_tool_id(tool, "hangcheck")
     _monitoring.register_callback(tool, events.PY_START, on_start)
@@ -97,11 +112,14 @@ def _by_monitoring() -> None:
 
 
 def restart() -> None:
-    """After a change of seed."""
+    """Bring back the events that were disabled, since a new seed has its pauses elsewhere."""
     if _monitoring:
         _monitoring.restart_events()
 
 
-def install(callbacks: list[str]) -> None:
-    """`callbacks`: the functions that hand a runtime what its own threads will call."""
-    _by_monitoring() if _monitoring else _by_tracing(callbacks)
+def install(callback_takers: list[str]) -> None:
+    """`callback_takers` are the functions that hand a runtime what its own threads will call."""
+    if _monitoring:
+        _install_monitoring()
+    else:
+        _install_trace_function(callback_takers)
