@@ -1,4 +1,8 @@
-"""The names by which an object can be known in another function."""
+"""The names by which an object can be known in another function.
+
+The search has no types to go by. So it takes `self.jobs` in one function and `pool.jobs` in another
+for the same object, since both end in `jobs`.
+"""
 
 import ast
 
@@ -7,7 +11,7 @@ from hangcheck.observe.source.syntax import own_nodes
 
 
 def last_name(node: ast.AST) -> str:
-    """`jobs` for `self.jobs`, for `self.jobs[key]` and for `self.jobs.pop()`."""
+    """Return `jobs` for `self.jobs`, for `self.jobs[key]` and for `self.jobs.pop()`."""
     match node:
         case ast.Name(name) | ast.Attribute(_, name):
             return name
@@ -16,26 +20,37 @@ def last_name(node: ast.AST) -> str:
     return ""
 
 
-def related_names(position: Position, node: ast.AST) -> set[str]:
-    """For a variable: the attributes that it is taken from, or is stored in, in its function.
+def _linked_expressions(node: ast.AST) -> list[tuple[ast.expr, ast.expr]]:
+    """Return pairs in which the first expression is taken from the second, or is stored in it."""
+    match node:
+        case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
+            return [(target, value), (value, target)]
+        case ast.For(target, value) | ast.comprehension(target, value):
+            return [(target, value)]
+        case ast.Call(ast.Attribute(owner), arguments):
+            return [(argument, owner) for argument in arguments]
+    return []
 
-    A waiter puts its future into `self._waiters`, and a supplier takes one out of there.
+
+def _name_through_call(node: ast.expr) -> str:
+    """Return the last name, also where it is wrapped in a call such as `list(self.jobs)`."""
+    name = last_name(node)
+    if not name and isinstance(node, ast.Call) and node.args:
+        return last_name(node.args[0])
+    return name
+
+
+def related_names(position: Position, variable: ast.AST) -> set[str]:
+    """Return the names that a variable is taken from, or is stored in, within its function.
+
+    For example, a waiter puts its future into `self._waiters`, and a supplier takes one out of
+    there. The two variables have different names, but both are related to `_waiters`.
     """
-    if not isinstance(node, ast.Name):
+    if not isinstance(variable, ast.Name):
         return set()
-    found = set()
-    for statement in own_nodes(position.scope):
-        match statement:
-            case ast.Assign([target, *_], value) | ast.AnnAssign(target, _, ast.expr() as value):
-                pairs = [(target, value), (value, target)]
-            case ast.For(target, value) | ast.comprehension(target, value):
-                pairs = [(target, value)]
-            case ast.Call(ast.Attribute(owner), arguments):
-                pairs = [(argument, owner) for argument in arguments]
-            case _:
-                continue
-        for one, other in pairs:
-            if any(getattr(part, "id", "") == node.id for part in header_nodes(one)):
-                is_wrapped = isinstance(other, ast.Call) and not last_name(other) and other.args
-                found.add(last_name(other.args[0] if is_wrapped else other))  # type: ignore[attr-defined]
-    return found - {"", "self"}
+    names = set()
+    for node in own_nodes(position.scope):
+        for one, other in _linked_expressions(node):
+            if any(getattr(part, "id", "") == variable.id for part in header_nodes(one)):
+                names.add(_name_through_call(other))
+    return names - {"", "self"}

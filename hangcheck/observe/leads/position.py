@@ -1,4 +1,7 @@
-"""A line's position in a syntax tree: its statement, the blocks around it, and its function."""
+"""A line's position in a syntax tree: its statement, the blocks around it, and its function.
+
+A node of `ast` does not know its parent, so a position keeps the whole path from the module.
+"""
 
 import ast
 import bisect
@@ -10,12 +13,12 @@ from hangcheck.model.leads import Bypass
 from hangcheck.observe.source.syntax import FUNCTIONS, own_nodes
 
 Block = ast.stmt | ast.ExceptHandler | ast.match_case
-LOOPS = (ast.While, ast.For, ast.AsyncFor)
+_LOOPS = (ast.While, ast.For, ast.AsyncFor)
 _EXITS = {ast.Return: "return", ast.Raise: "raise", ast.Continue: "continue", ast.Break: "break"}
 
 
-def _block_at(node: ast.AST, line: int) -> Iterator[Block]:
-    """The statements and clauses directly inside a node that span this line."""
+def _blocks_at(node: ast.AST, line: int) -> Iterator[Block]:
+    """Yield the statements and clauses directly inside a node that span this line."""
     for name in ("body", "handlers", "orelse", "finalbody", "cases"):
         blocks = getattr(node, name, [])
         start = bisect.bisect_left(blocks, line, key=_last_line)
@@ -31,7 +34,7 @@ def _last_line(block: Block) -> int:
 
 
 def header_nodes(node: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a statement, without the statements inside it."""
+    """Yield the nodes of a statement, without the statements inside it."""
     yield node
     for child in ast.iter_child_nodes(node):
         if not isinstance(child, Block):
@@ -41,7 +44,7 @@ def header_nodes(node: ast.AST) -> Iterator[ast.AST]:
 @dataclass(frozen=True)
 class Position:
     path: tuple[ast.AST, ...]
-    """The module first, and the statement last."""
+    """The nodes from the module down to the statement."""
 
     @property
     def statement(self) -> ast.AST:
@@ -49,6 +52,7 @@ class Position:
 
     @property
     def definitions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
+        """The functions and classes around the statement, the outermost first."""
         return [node for node in self.path[:-1] if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
 
     @property
@@ -58,10 +62,11 @@ class Position:
 
     @property
     def function(self) -> str:
+        """The dotted name of the scope, such as `Worker.finish`."""
         return ".".join(node.name for node in self.definitions) or "<module>"
 
     @property
-    def within_scope(self) -> tuple[ast.AST, ...]:
+    def path_in_scope(self) -> tuple[ast.AST, ...]:
         return self.path[self.path.index(self.scope) :]
 
     @property
@@ -71,21 +76,22 @@ class Position:
         return range(min(numbers, default=0), max(numbers, default=0) + 1)
 
     def bypasses(self) -> list[Bypass]:
-        """The ways in which the function can return without having run the statement."""
+        """Return the ways in which the function can get past the statement, the nearest first."""
         found: list[Bypass] = []
-        nodes = self.within_scope
+        nodes = self.path_in_scope
         for outer, inner in itertools.pairwise(nodes):
-            found += _condition(outer, inner)
-            in_loop = any(isinstance(node, LOOPS) for node in nodes[: nodes.index(inner)])
-            found += _exits_before(outer, inner, in_loop)
+            found += _bypasses_by_condition(outer, inner)
+            in_loop = any(isinstance(node, _LOOPS) for node in nodes[: nodes.index(inner)])
+            found += _bypasses_by_exit(outer, inner, in_loop)
         return found[::-1]
 
 
 def positions_at(tree: ast.AST, line: int) -> list[Position]:
-    """The statements that have this line as one of their own. `if done: break` is two of them."""
-    found, todo = [], [Position((tree,))]
+    """Return the statements on a line, the outermost first. `if done: break` is two of them."""
+    found = []
+    todo = [Position((tree,))]
     for position in todo:  # The list grows as it is walked.
-        inside = list(_block_at(position.statement, line))
+        inside = list(_blocks_at(position.statement, line))
         todo += [Position((*position.path, block)) for block in inside]
         shares_line = not inside or getattr(position.statement, "lineno", 0) == line
         if len(position.path) > 1 and shares_line:
@@ -93,7 +99,8 @@ def positions_at(tree: ast.AST, line: int) -> list[Position]:
     return found
 
 
-def _condition(outer: ast.AST, inner: ast.AST) -> list[Bypass]:
+def _bypasses_by_condition(outer: ast.AST, inner: ast.AST) -> list[Bypass]:
+    """Return a bypass if `outer` runs `inner`, which lies directly inside it, only sometimes."""
     match outer:
         case ast.If() if not _is_main_check(outer):
             return [Bypass(outer.lineno, "if")]
@@ -107,18 +114,25 @@ def _condition(outer: ast.AST, inner: ast.AST) -> list[Bypass]:
 
 
 def _is_main_check(node: ast.If) -> bool:
+    """Return True for `if __name__ == "__main__"`, which is no branch that could be at fault."""
     return any(getattr(part, "id", "") == "__name__" for part in ast.walk(node.test))
 
 
-def _exits_before(outer: ast.AST, inner: ast.AST, in_loop: bool) -> list[Bypass]:
-    """The exits in the statements above `inner` in its own block. A `finally` has none."""
+def _bypasses_by_exit(outer: ast.AST, inner: ast.AST, in_loop: bool) -> list[Bypass]:
+    """Return the exits, such as `return`, in the statements above `inner` in its own block.
+
+    An exit in a `try` lies in another block than its `finally`, and so does not bypass that.
+    """
+    if not isinstance(inner, ast.stmt):
+        return []
     blocks = (value for _, value in ast.iter_fields(outer) if isinstance(value, list))
     siblings = next(block for block in blocks if inner in block)
     found = []
-    for earlier in siblings[: siblings.index(inner)] if isinstance(inner, ast.stmt) else ():
+    for earlier in siblings[: siblings.index(inner)]:
         if isinstance(earlier, (*FUNCTIONS, ast.ClassDef)):
             continue
-        leaves_our_loop = in_loop and not isinstance(earlier, LOOPS)
+        # A `break` or `continue` counts only if it belongs to a loop that `inner` is in too.
+        leaves_our_loop = in_loop and not isinstance(earlier, _LOOPS)
         for node in own_nodes(earlier):
             if type(node) in _EXITS and isinstance(node, ast.stmt):
                 if leaves_our_loop or isinstance(node, ast.Return | ast.Raise):

@@ -1,4 +1,7 @@
-"""Collect the leads of one snapshot."""
+"""Collect the leads of one snapshot: its needs, their suppliers, and those suppliers' callers.
+
+`model/leads.py` describes the result, and `causes/suspects/` weighs it.
+"""
 
 import ast
 import contextlib
@@ -14,17 +17,27 @@ from hangcheck.observe import ownership
 from hangcheck.observe.cpython.usage import Usage
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector
-from hangcheck.observe.leads import suppliers
-from hangcheck.observe.leads.code import Code
+from hangcheck.observe.leads.code import SearchedCode
 from hangcheck.observe.leads.needs import Awaited, awaited_by_line, awaited_by_loops
 from hangcheck.observe.leads.position import header_nodes
-from hangcheck.observe.leads.suppliers import Found
+from hangcheck.observe.leads.suppliers import FoundStatement, find_callers, find_suppliers
 from hangcheck.observe.source.syntax import FUNCTIONS
 from hangcheck.scene.actors import is_outside_python, package
 
-_MOST_FRAMES, _MOST_STATEMENTS, _MOST_SUPPLIERS, _MOST_CALLERS = 6, 150, 20, 8
-_DEEPEST_CALLER, _MOST_PROCESSES = 4, 16
-_BEST_FIRST: list[Match] = ["same name", "related name", "any"]
+_MOST_PROCESSES = 16
+_MOST_FRAMES_PER_STACK = 6
+_MOST_SUPPLIERS_PER_NEED = 20
+_MOST_CALLERS_PER_FUNCTION = 8
+_MOST_STATEMENTS = 150
+# A statement's depth is the number of calls between it and a supplier.
+_DEEPEST_CALLER = 4
+_ALWAYS_FOLLOWED_DEPTH = 2
+"""From this depth on, only a function that is not known to have run is followed to its callers."""
+_POOR_MATCH_DEPTH = 2
+"""A supplier on just any object starts at this depth, so it is not followed as far."""
+_START_TIME_SLACK = 2
+"""A process's start is known only roughly, and a file may be written seconds before it."""
+_BEST_MATCH_FIRST: list[Match] = ["same name", "related name", "any"]
 
 
 def add_leads(
@@ -34,50 +47,60 @@ def add_leads(
     files: Files,
     inspector: Inspector,
 ) -> None:
-    """The stacks that matter most come first. `modules` has the file of each loaded module."""
-    frames = [(process, frame) for process, stack in stacks for frame in _waiting(stack)]
+    """Fill in `snapshot.leads`, and the distribution of each package on the snapshot's stacks.
+
+    The stacks that matter most should come first. `modules` has the file of each loaded module.
+    """
+    frames = [(process, frame) for process, stack in stacks for frame in _waiting_frames(stack)]
     pids = list(dict.fromkeys(process.pid for process, _ in stacks if process.python))
     with contextlib.ExitStack() as opened:
         usages = [opened.enter_context(inspector.usage(p, files)) for p in pids[:_MOST_PROCESSES]]
-        code = Code(files, _searched_files([frame for _, frame in frames], modules, files))
-        is_all = bool(modules) and not _has_changed(snapshot, frames, files)
-        search = _Search(code, list(filter(None, usages)) if is_all else [], is_all)
-        for process, frame in {(f.file, f.line): (p, f) for p, f in frames}.values():
+        code = SearchedCode(files, _files_to_search([frame for _, frame in frames], modules, files))
+        # To claim that something is never called, all the source must be known and up to date.
+        has_all_source = bool(modules) and not _was_edited_since_start(snapshot, frames, files)
+        trusted_usages = list(filter(None, usages)) if has_all_source else []
+        search = _LeadsSearch(code, trusted_usages, has_all_source)
+        one_per_line = {(frame.file, frame.line): (process, frame) for process, frame in frames}
+        for process, frame in one_per_line.values():
             search.add_needs(process, frame)
         search.add_callers()
     snapshot.leads = search.leads
     _name_distributions(snapshot, files)
 
 
-def _has_changed(snapshot: Snapshot, frames: list[tuple[Process, Frame]], files: Files) -> bool:
-    """Whether the user has edited a file since the program read it, so that lines no longer fit."""
+def _was_edited_since_start(
+    snapshot: Snapshot, frames: list[tuple[Process, Frame]], files: Files
+) -> bool:
+    """Return True if the user has edited one of these files, whose lines may then not fit."""
     for file in {files.find(files.absolute(frame.file)) for _, frame in frames if frame.user}:
         with contextlib.suppress(OSError):
-            # A process's start is known only roughly, and a file may be written just before it.
-            if os.stat(file).st_mtime > snapshot.processes[0].started + 2:
+            if os.stat(file).st_mtime > snapshot.processes[0].started + _START_TIME_SLACK:
                 return True
     return False
 
 
-def _waiting(stack: list[Frame]) -> list[Frame]:
-    """The frames that may say what is awaited. Those that only called the user's code do not."""
+def _waiting_frames(stack: list[Frame]) -> list[Frame]:
+    """Return the frames that may say what is awaited. One that only led to the user's does not."""
     frames = list(filter(is_outside_python, stack))
-    own = [index for index, frame in enumerate(frames) if frame.user]
-    if own:
-        return frames[: own[-1] + 1][:_MOST_FRAMES]
-    # The packages further out have only started this one, as a test runner does.
-    return [frame for frame in frames if package(frame) == package(frames[0])][:_MOST_FRAMES]
+    user_indexes = [index for index, frame in enumerate(frames) if frame.user]
+    if user_indexes:
+        frames = frames[: user_indexes[-1] + 1]
+    else:  # The packages further out have only started the innermost one, as a test runner does.
+        frames = [frame for frame in frames if package(frame) == package(frames[0])]
+    return frames[:_MOST_FRAMES_PER_STACK]
 
 
-def _searched_files(frames: list[Frame], modules: dict[str, str], files: Files) -> list[str]:
-    packages = set(map(package, frames))
+def _files_to_search(frames: list[Frame], modules: dict[str, str], files: Files) -> list[str]:
+    """Return the frames' own files, then the user's others, then the rest of their packages."""
+    packages = set(map(package, frames)) - {""}
     loaded = (files.bare_frame(file) for file in modules.values() if file.endswith(".py"))
-    others = [frame for frame in loaded if frame.user or package(frame) in packages - {""}]
-    return list(dict.fromkeys(f.file for f in (*frames, *sorted(others, key=package))))
+    others = [frame for frame in loaded if frame.user or package(frame) in packages]
+    others.sort(key=package)  # The user's files have no package, and so come first.
+    return list(dict.fromkeys(frame.file for frame in (*frames, *others)))
 
 
 def _name_distributions(snapshot: Snapshot, files: Files) -> None:
-    places = {
+    frame_by_package = {
         package(frame): frame
         for process in snapshot.processes
         for each in (*process.threads_and_tasks, *process.deaths)
@@ -86,103 +109,142 @@ def _name_distributions(snapshot: Snapshot, files: Files) -> None:
     }
     snapshot.system.distributions = {
         name: ownership.distribution_of(files.find(paths.site_of(frame.file)), frame.module)
-        for name, frame in places.items()
+        for name, frame in frame_by_package.items()
     }
 
 
-class _Search:
-    def __init__(self, code: Code, usages: list[Usage], has_all_files: bool) -> None:
-        self._code, self._usages, self._has_all_files = code, usages, has_all_files
+def _is_on_plain_variable(found: FoundStatement) -> bool:
+    """Return True for `done.set()`, and False for `self.done.set()`."""
+    return found.action.count(".") == 1
+
+
+def _in_any_copy(answers: list[bool | None]) -> bool | None:
+    """Return whether something happened in any copy of a module, or None if that is not known."""
+    if any(answers):
+        return True
+    return None if None in answers or not answers else False
+
+
+class _LeadsSearch:
+    def __init__(self, code: SearchedCode, usages: list[Usage], has_all_source: bool) -> None:
+        """Each of the `usages` tells which code has run in one process."""
         self.leads = Leads()
-        self._indexes: dict[ast.AST, int] = {}
-        self._found: list[tuple[Found, int]] = []
-        """For each statement of the leads: where it is, and how many calls from a supplier."""
-        self._aliases: dict[int, dict[int, set[str]]] = {}
+        self._code = code
+        self._usages = usages
+        self._has_all_source = has_all_source
+        self._index_by_node: dict[ast.AST, int] = {}
+        self._found_with_depth: list[tuple[FoundStatement, int]] = []
+        """This has one entry for each of `leads.statements`."""
+        self._names_by_pid: dict[int, dict[int, set[str]]] = {}
 
     def add_needs(self, process: Process, frame: Frame) -> None:
-        for position in self._code.at(frame.file, frame.line)[-1:]:
-            needs = [*awaited_by_line(position), *awaited_by_loops(self._code, position)]
-            for awaited in {(ast.unparse(a.node), a.methods): a for a in needs[::-1]}.values():
-                self._add_need(process, frame, awaited)
+        positions = self._code.statements_at(frame.file, frame.line)
+        if not positions:
+            return
+        innermost = positions[-1]
+        needs = [*awaited_by_line(innermost), *awaited_by_loops(self._code, innermost)]
+        # Of equal needs the first is kept, which is the line's own or the innermost loop's.
+        distinct = {(ast.unparse(each.node), each.methods): each for each in reversed(needs)}
+        for awaited in distinct.values():
+            self._add_need(process, frame, awaited)
 
     def _add_need(self, process: Process, frame: Frame, awaited: Awaited) -> None:
-        text = ast.unparse(awaited.node)
-        aliases = self._names_by_object(process).get(frame.refs.get(text, 0), set())
-        found = list(suppliers.suppliers(self._code, awaited, aliases))
-        found.sort(key=lambda each: _BEST_FIRST.index(each[1]))
-        if found and found[0][1] != "any":
+        expression = ast.unparse(awaited.node)
+        aliases = self._names_by_object(process).get(frame.refs.get(expression, 0), set())
+        suppliers = list(find_suppliers(self._code, awaited, aliases))
+        suppliers.sort(key=lambda supplier: _BEST_MATCH_FIRST.index(supplier[1]))
+        if any(match != "any" for _, match in suppliers):
             # A variable may be any object, but an attribute with another name is another one.
-            found = [(f, match) for f, match in found if match != "any" or f.action.count(".") == 1]
-        need = Need(frame.file, frame.line, text, list(awaited.methods), awaited.loop)
-        need.is_unnamed = self._has_all_files and not self._code.has_in_own_files(awaited.methods)
-        for each, match in found[:_MOST_SUPPLIERS]:
-            # A poor match is not followed as far as a good one.
-            for index in self._add([each], depth=2 * (match == "any")):
+            suppliers = [
+                (found, match)
+                for found, match in suppliers
+                if match != "any" or _is_on_plain_variable(found)
+            ]
+        need = Need(frame.file, frame.line, expression, list(awaited.methods), awaited.loop)
+        need.is_unnamed = self._has_all_source and not self._code.user_may_call(awaited.methods)
+        for found, match in suppliers[:_MOST_SUPPLIERS_PER_NEED]:
+            depth = _POOR_MATCH_DEPTH if match == "any" else 0
+            for index in self._add_statements([found], depth):
                 need.suppliers.setdefault(index, match)
         self.leads.needs.append(need)
 
     def _names_by_object(self, process: Process) -> dict[int, set[str]]:
-        if process.pid not in self._aliases:
-            names = self._aliases[process.pid] = defaultdict(set)
-            stacks = (party.frames for party in process.threads_and_tasks)
+        """Return, for each object that a process's frames and globals refer to, its last names."""
+        if process.pid not in self._names_by_pid:
+            names = self._names_by_pid[process.pid] = defaultdict(set)
+            stacks = (each.frames for each in process.threads_and_tasks)
             for refs in (process.globals, *(frame.refs for stack in stacks for frame in stack)):
-                for text, key in refs.items():
-                    names[key].add(text.rpartition(".")[2].partition("[")[0])
-            for each in names.values():
-                each.discard("self")
-        return self._aliases[process.pid]
+                for expression, key in refs.items():
+                    name = expression.rpartition(".")[2].partition("[")[0]
+                    if name != "self":
+                        names[key].add(name)
+        return self._names_by_pid[process.pid]
 
     def add_callers(self) -> None:
         """Follow each supplier up to its callers, and those on for as long as they did not run."""
-        known: dict[ast.AST, list[int]] = {}
+        callers_by_function: dict[ast.AST, list[int]] = {}
         # Both lists grow as they are walked, so the nearest callers are added first.
-        for statement, (found, depth) in zip(self.leads.statements, self._found, strict=True):
-            if depth < _DEEPEST_CALLER and (depth < 2 or not statement.was_called):
-                if (function := found.position.scope) not in known:
-                    callers = itertools.islice(suppliers.callers(self._code, found), _MOST_CALLERS)
-                    known[function] = self._add(callers, depth + 1)
-                statement.callers = known[function]
+        pairs = zip(self.leads.statements, self._found_with_depth, strict=True)
+        for statement, (found, depth) in pairs:
+            is_worth_following = depth < _ALWAYS_FOLLOWED_DEPTH or not statement.was_called
+            if depth >= _DEEPEST_CALLER or not is_worth_following:
+                continue
+            function = found.position.scope
+            if function not in callers_by_function:
+                callers = find_callers(self._code, found)
+                callers = itertools.islice(callers, _MOST_CALLERS_PER_FUNCTION)
+                callers_by_function[function] = self._add_statements(callers, depth + 1)
+            statement.callers = callers_by_function[function]
 
-    def _add(self, found: Iterable[Found], depth: int) -> list[int]:
+    def _add_statements(self, statements: Iterable[FoundStatement], depth: int) -> list[int]:
+        """Add the statements that are new, while there is room, and return the indexes of all."""
         indexes = []
-        for each in found:
-            node = each.position.statement
-            has_room = len(self._found) < _MOST_STATEMENTS and self._code.has_time
-            if node not in self._indexes and has_room:
-                self._indexes[node] = len(self._found)
-                self._found.append((each, depth))
-                self.leads.statements.append(self._statement(each))
-            indexes += [self._indexes[node]] if node in self._indexes else []
+        for found in statements:
+            node = found.position.statement
+            has_room = len(self._found_with_depth) < _MOST_STATEMENTS and self._code.has_time
+            if node not in self._index_by_node and has_room:
+                self._index_by_node[node] = len(self._found_with_depth)
+                self._found_with_depth.append((found, depth))
+                self.leads.statements.append(self._describe(found))
+            if node in self._index_by_node:
+                indexes.append(self._index_by_node[node])
         return indexes
 
-    def _statement(self, found: Found) -> Statement:
+    def _describe(self, found: FoundStatement) -> Statement:
         file, position, action, hands_on = found
-        files, line, bypasses = self._code.files, position.lines.start, position.bypasses()
-        module, source = files.bare_frame(file).module, files.source(file)
+        line = position.lines.start
+        module = self._code.files.bare_frame(file).module
+        source = self._code.files.source(file)
         statement = Statement(file, line, position.function, module, action=action)
-        statement.span = (1, len(source.lines))
-        statement.bypasses, statement.hands_on = bypasses, hands_on
+        statement.hands_on = hands_on
+        statement.bypasses = position.bypasses()
         shown = [line]
-        for bypass in bypasses[:1]:  # An exit is shown with the test above it.
-            is_block = bypass.keyword in ("if", "except", "case")
-            shown += [bypass.line] if is_block else [bypass.line - 1, bypass.line]
+        if statement.bypasses:
+            nearest = statement.bypasses[0]
+            shown.append(nearest.line)
+            if nearest.keyword not in ("if", "except", "case"):
+                shown.append(nearest.line - 1)  # An exit is shown with the test above it.
         statement.lines = {number: source.line(number) for number in sorted(shown)}
-        if isinstance(function := position.scope, FUNCTIONS):
-            first = min(node.lineno for node in (function, *function.decorator_list))
-            path, file = tuple(position.function.split(".")), files.absolute(file)
-            statement.span = (first, function.end_lineno or first)
-            lines = position.lines
-            answers = [
-                each for usage in self._usages for each in usage.of(file, path, first, lines)
-            ]
-            statement.was_called = _in_any([answer.was_called for answer in answers])
-            # A lambda's or a generator's code is not run by the statement that makes it.
-            nodes = header_nodes(position.statement)
-            if not any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in nodes):
-                statement.has_run = _in_any([answer.has_run for answer in answers])
+        function = position.scope
+        if isinstance(function, FUNCTIONS):
+            first_line = min(node.lineno for node in (function, *function.decorator_list))
+            statement.span = (first_line, function.end_lineno or first_line)
+            self._add_usage(statement, found)
+        else:
+            statement.span = (1, len(source.lines))
         return statement
 
-
-def _in_any(answers: list[bool | None]) -> bool | None:
-    """Whether something happened in any copy of a module; None if one of them cannot tell."""
-    return True if any(answers) else None if None in answers or not answers else False
+    def _add_usage(self, statement: Statement, found: FoundStatement) -> None:
+        """Ask each process whether the function was called, and whether the statement has run."""
+        file = self._code.files.absolute(found.file)
+        names = tuple(statement.function.split("."))
+        first_line, _ = statement.span
+        lines = found.position.lines
+        answers = [
+            each for usage in self._usages for each in usage.of(file, names, first_line, lines)
+        ]
+        statement.was_called = _in_any_copy([answer.was_called for answer in answers])
+        # A lambda's or a generator's code is not run by the statement that makes it.
+        nodes = header_nodes(found.position.statement)
+        if not any(isinstance(node, ast.Lambda | ast.GeneratorExp) for node in nodes):
+            statement.has_run = _in_any_copy([answer.has_run for answer in answers])

@@ -1,4 +1,4 @@
-"""The statements that would meet a need, and those that would lead to them."""
+"""Find the statements that would end a wait, and the callers that would lead to them."""
 
 import ast
 import itertools
@@ -6,55 +6,71 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hangcheck.model.leads import Match
-from hangcheck.observe.leads.code import Code
+from hangcheck.observe.leads.code import SearchedCode
 from hangcheck.observe.leads.names import last_name, related_names
 from hangcheck.observe.leads.needs import Awaited
 from hangcheck.observe.leads.position import Position, header_nodes
 from hangcheck.observe.source.syntax import FUNCTIONS, bound
 
-_CHANGES = {
+_MUTATING_METHODS = {
     "append", "appendleft", "add", "extend", "insert", "update", "pop", "popleft", "popitem",
     "remove", "discard", "clear",
 }  # fmt: skip
-_MOST_IN_STATEMENT = 4
-_COMMON = ("get", "send", "cancel")
-"""Dicts, sockets and timers have these methods too, so they count only on the awaited name."""
+_MOST_CALLS_IN_STATEMENT = 4
+_COMMON_METHODS = ("get", "send", "cancel")
+"""Dicts, sockets and timers have these methods too, so they count only on a name that fits."""
 
 
-class Found(NamedTuple):
+class FoundStatement(NamedTuple):
     file: str
     position: Position
     action: str
+    """The part of the statement that matters, such as `job.done.set()`."""
     hands_on: bool = False
+    """True if the statement only names a function, for other code to call."""
 
 
-def suppliers(code: Code, awaited: Awaited, aliases: set[str]) -> Iterator[tuple[Found, Match]]:
-    """`aliases` are the names that memory shows for the very object that is awaited."""
-    names = {last_name(awaited.node), *aliases}
+def find_suppliers(
+    code: SearchedCode, awaited: Awaited, aliases: set[str]
+) -> Iterator[tuple[FoundStatement, Match]]:
+    """Yield each statement that would end the wait, with how well its object fits the awaited one.
+
+    `aliases` are the names that memory shows for the very object that is awaited.
+    """
     if not awaited.methods:
-        yield from ((found, "same name") for found in _changes(code, awaited))
+        yield from ((found, "same name") for found in _find_changes(code, awaited))
         return
+    names = {last_name(awaited.node), *aliases}
     related = names | related_names(awaited.position, awaited.node)
     for method in awaited.methods:
-        for file, position in code.statements_with(method, before="."):
-            for owner in itertools.islice(_owners(position, method), _MOST_IN_STATEMENT):
-                found = Found(file, position, f"{ast.unparse(owner)}.{method}()")
-                own = related_names(position, owner)
-                if _is_visible_in(awaited.position, position, owner):
-                    own.add(last_name(owner))
+        for file, position in code.statements_with(method, prefix="."):
+            for owner in itertools.islice(_owners(position, method), _MOST_CALLS_IN_STATEMENT):
+                found = FoundStatement(file, position, f"{ast.unparse(owner)}.{method}()")
+                owner_names = related_names(position, owner)
+                if _may_mean_the_same(awaited.position, position, owner):
                     if last_name(owner) in names:
                         yield found, "same name"
                         continue
-                # A subclass's `put` that passes the call on to its base is a part of any `put`.
-                if related & own or found.action == f"super().{position.function.split('.')[-1]}()":
+                    owner_names.add(last_name(owner))
+                if related & owner_names or _passes_call_to_base(found):
                     yield found, "related name"
-                elif method not in _COMMON and last_name(owner) != "self":
+                elif method not in _COMMON_METHODS and last_name(owner) != "self":
                     yield found, "any"
 
 
-def _is_visible_in(waiter: Position, supplier: Position, owner: ast.expr) -> bool:
-    """Whether a name can mean to the waiter what it means here, unlike another function's local."""
-    if not isinstance(owner, ast.Name) or not isinstance(function := supplier.scope, FUNCTIONS):
+def _passes_call_to_base(found: FoundStatement) -> bool:
+    """A subclass's `put` that calls `super().put()` is a part of any `put` on such an object."""
+    function = found.position.function.rpartition(".")[2]
+    return found.action == f"super().{function}()"
+
+
+def _may_mean_the_same(waiter: Position, supplier: Position, owner: ast.expr) -> bool:
+    """Return False if the supplier's name for its object cannot be the waiter's.
+
+    That is so for another function's local variable, and for another class's `self`.
+    """
+    function = supplier.scope
+    if not isinstance(owner, ast.Name) or not isinstance(function, FUNCTIONS):
         return True
     if owner.id == "self":
         return supplier.definitions[0] in waiter.path
@@ -63,7 +79,7 @@ def _is_visible_in(waiter: Position, supplier: Position, owner: ast.expr) -> boo
 
 
 def _owners(position: Position, method: str) -> Iterator[ast.expr]:
-    """The objects whose method the statement calls, or hands on to be called."""
+    """Yield the objects whose method the statement calls, or hands on to be called."""
     nodes = list(header_nodes(position.statement))
     with_arguments = {node.func for node in nodes if isinstance(node, ast.Call) and node.args}
     for node in nodes:
@@ -73,59 +89,67 @@ def _owners(position: Position, method: str) -> Iterator[ast.expr]:
                 yield node.value
 
 
-def _changes(code: Code, awaited: Awaited) -> Iterator[Found]:
-    """The statements that assign what a loop tests, or change it in place."""
+def _find_changes(code: SearchedCode, awaited: Awaited) -> Iterator[FoundStatement]:
+    """Yield the statements that assign what a loop tests, or change it in place."""
     name = last_name(awaited.node)
     is_attribute = isinstance(awaited.node, ast.Attribute)
-    for file, position in code.statements_with(name, before="." * is_attribute):
-        scope, statement = position.scope, position.statement
+    for file, position in code.statements_with(name, prefix="." if is_attribute else ""):
+        scope = position.scope
+        statement = position.statement
         if not isinstance(scope, FUNCTIONS) or scope.name == "__init__":
             continue  # This sets the first value, and not the awaited one.
-        if _keeps_loop_going(statement, awaited) or (not is_attribute and name in bound(scope)):
+        if not is_attribute and name in bound(scope):
+            continue  # This is a local variable that happens to have the same name.
+        if _keeps_loop_going(statement, awaited):
             continue
         if any(_is_change(node, name) for node in header_nodes(statement)):
-            yield Found(file, position, ast.unparse(statement).partition("\n")[0])
+            yield FoundStatement(file, position, ast.unparse(statement).partition("\n")[0])
 
 
 def _is_change(node: ast.AST, name: str) -> bool:
     match node:
         case ast.Attribute(owner, method, ast.Load()):
-            return method in _CHANGES and last_name(owner) == name
+            return method in _MUTATING_METHODS and last_name(owner) == name
         case ast.Name() | ast.Attribute() | ast.Subscript():
             return not isinstance(node.ctx, ast.Load) and last_name(node) == name
     return False
 
 
 def _keeps_loop_going(statement: ast.AST, awaited: Awaited) -> bool:
+    """Return True for `self.stopped = False`, if the loop is `while not self.stopped`."""
     if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant):
         return awaited.ends_if is not None and bool(statement.value.value) != awaited.ends_if
     return False
 
 
-def callers(code: Code, callee: Found) -> Iterator[Found]:
-    """The statements that call the function around a statement, or hand it on to be called."""
-    outer, function = callee.position.definitions[:-1], callee.position.scope
+def find_callers(code: SearchedCode, callee: FoundStatement) -> Iterator[FoundStatement]:
+    """Yield the statements that call the function around a statement, or hand it on."""
+    function = callee.position.scope
     if not isinstance(function, FUNCTIONS) or function.name.endswith("__"):
-        return
+        return  # Python calls a special method without its name being written.
+    outer = callee.position.definitions[:-1]
     is_method = bool(outer) and isinstance(outer[-1], ast.ClassDef)
-    for file, position in code.statements_with(function.name, "." * is_method, callee.file):
-        is_out_of_sight = outer and not is_method and outer[-1] not in position.path
-        if is_out_of_sight or position.scope is function:
+    is_inner_function = bool(outer) and not is_method
+    prefix = "." if is_method else ""
+    for file, position in code.statements_with(function.name, prefix, first_file=callee.file):
+        is_out_of_sight = is_inner_function and outer[-1] not in position.path
+        is_recursion = position.scope is function
+        if is_out_of_sight or is_recursion:
             continue
         nodes = list(header_nodes(position.statement))
         for node in nodes:
             if isinstance(node, ast.Name | ast.Attribute) and last_name(node) == function.name:
-                if not _is_on_other_class(node, position, callee.position):
+                if not _is_method_of_other_class(node, position, callee.position):
                     is_called = any(getattr(each, "func", None) is node for each in nodes)
-                    text = ast.unparse(node) + "()" * is_called
-                    yield Found(file, position, text, hands_on=not is_called)
+                    action = f"{ast.unparse(node)}()" if is_called else ast.unparse(node)
+                    yield FoundStatement(file, position, action, hands_on=not is_called)
                     break
 
 
-def _is_on_other_class(node: ast.expr, position: Position, callee: Position) -> bool:
-    """Whether this is `self.close` in a class that has a `close` of its own, which is another."""
+def _is_method_of_other_class(node: ast.expr, position: Position, callee: Position) -> bool:
+    """Return True for `self.close` in a class whose own `close` is not the callee."""
     classes = [each for each in position.definitions if isinstance(each, ast.ClassDef)]
     if not classes or not isinstance(node, ast.Attribute) or last_name(node.value) != "self":
         return False
-    own = (each for each in classes[-1].body if getattr(each, "name", "") == node.attr)
-    return next(own, callee.scope) is not callee.scope
+    same_named = (each for each in classes[-1].body if getattr(each, "name", "") == node.attr)
+    return next(same_named, callee.scope) is not callee.scope
