@@ -15,7 +15,7 @@ from hangcheck import files
 from hangcheck.diagnose import diagnose
 from hangcheck.errors import HangcheckError
 from hangcheck.files import decode
-from hangcheck.observe.dumps.modules import frame
+from hangcheck.observe.dumps.modules import make_frame
 from hangcheck.observe.dumps.reader import read_dump
 
 CASES = {path.stem: path.read_text() for path in sorted(DATA.glob("dumps/cases/*.txt"))}
@@ -140,7 +140,8 @@ def test_titles_of_home_made_dumps(title):
     ],
 )
 def test_whose_file(file, module):
-    assert (frame(file, 1, "f").module, frame(file, 1, "f").user) == (module, not module)
+    frame = make_frame(file, 1, "f")
+    assert (frame.module, frame.user) == (module, not module)
 
 
 @pytest.mark.parametrize(

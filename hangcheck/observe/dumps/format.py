@@ -1,151 +1,123 @@
-"""What a format is, and the sheet on which the formats of one printer write what they read."""
+"""The base class of the formats in `formats/`.
+
+The parser offers each line to three methods, and stops at the first that takes it:
+
+1. `reads` of the current format, which is the one whose header came last;
+2. a `@header` method of any format whose `signs` the line has;
+3. `reads_detail` of the current format.
+"""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 from hangcheck.model.snapshot import Frame, Thread
 from hangcheck.observe.dumps import frames
-from hangcheck.observe.dumps.found import Dump, Found, logged
+from hangcheck.observe.dumps.builder import DumpBuilder
+from hangcheck.observe.dumps.found import logged
 
-BARE = "bare"
-"""The form of a stack that has lost its header. It joins whichever dump it stands beside."""
-PATIENCE = 200
+MOST_STRAY_LINES = 200
+"""A dump is over after this many lines in a row that mean nothing."""
+FEW_STRAY_LINES = 8
+"""The same, for a format that is not in the middle of anything that a header has begun."""
+LONGEST_SYMBOL = 200
 
-# auditor:      child (started with stderr=PIPE):      # Thread 2
-_TITLE = re.compile(
-    r"(?!(?:Arguments|Locals|try|else|finally):)(?:[\w#*][\w #*.'-]{0,60}(?:\(.{0,80}\))?:\**$"
-    r"|[#*=-]+ *(?i:thread|process|main|parent|child|rank|worker))"
-)
 # timeout: 300      timeout = 0.5
-_TIME_LIMIT = re.compile(r"timeout(?::| =) \d")
+_TIMEOUT_VARIABLE = re.compile(r"timeout(?::| =) \d")
 
 Sign = str | re.Pattern[str]
-Step = Callable[[Any, re.Match[str]], None]
+HeaderMethod = Callable[[Any, re.Match[str]], None]
 
 
-@dataclass
-class Sheet:
-    found: Found
-    source: str = ""
-    rank: int | None = None
-    dump: Dump | None = None
-    thread: Thread | None = None
-    before: str = ""
-    """The last line with words in it, if no format had a use for it."""
-    gap: bool = False
-    """A blank line came just before this one."""
-
-    def end(self) -> None:
-        if self.dump:
-            self.found.add(self.dump)
-        self.dump = self.thread = None
-
-    def begin(self, form: str, pid: int = 0) -> Dump:
-        self.end()
-        self.dump = Dump(form, self.source, self.rank, pid)
-        return self.dump
-
-    def start(
-        self, form: str, thread: Thread, fresh: bool = False, outermost_first: bool = False
-    ) -> Dump:
-        """Begin a thread, in a new dump if the format changes or the thread is there already."""
-        dump, key = self.dump, (thread.tid, thread.ident)
-        if dump is None or fresh or key in dump.seen or {dump.form, form} - {BARE, dump.form}:
-            adopts = dump and not fresh and dump.form == BARE and len(dump.threads) == 1
-            dump = dump if dump and adopts else self.begin(form)
-        if form != BARE:
-            dump.form, dump.loose = form, False
-        if form != BARE or any(key):
-            dump.seen[key] = thread
-        dump.threads.append(thread)
-        dump.outermost_first += [thread] * outermost_first
-        self.found.check(dump)
-        self.thread = thread
-        return dump
-
-    @property
-    def is_titled(self) -> bool:
-        """Someone has written a title above this line."""
-        return bool(self.before and _TITLE.match(self.before))
+def has_any_sign(signs: Sequence[Sign], text: str) -> bool:
+    return any(sign in text if isinstance(sign, str) else sign.search(text) for sign in signs)
 
 
-def header(pattern: str) -> Callable[[Step], Step]:
-    """Mark a method of a Format as the one to call for a line in which this pattern is found."""
+def header(pattern: str) -> Callable[[HeaderMethod], HeaderMethod]:
+    """Mark a format's method as the one to call for a line in which this pattern is found."""
 
-    def mark(step: Step) -> Step:
-        step.__dict__["header"] = re.compile(pattern)
-        return step
+    def mark(method: HeaderMethod) -> HeaderMethod:
+        method.__dict__["header"] = re.compile(pattern)
+        return method
 
     return mark
 
 
-class Format:
+class DumpFormat:
     """One tool's way to print stacks. By default its frames are spelt as in a traceback."""
 
     signs: ClassVar[tuple[Sign, ...]] = ()
     """Each header has one of these, so that the rest of a log can be skipped quickly."""
-    aside: ClassVar[bool] = False
-    """This format's lines stand alone, and may come in the middle of another format's."""
-    headers: ClassVar[list[tuple[re.Pattern[str], Step]]]
+    stands_alone: ClassVar[bool] = False
+    """True for one-line warnings, which may come in the middle of another format's lines."""
+    headers: ClassVar[list[tuple[re.Pattern[str], HeaderMethod]]]
+    """The class's own `@header` methods, in the order in which they are written."""
 
     def __init_subclass__(cls) -> None:
-        steps = (step for step in vars(cls).values() if callable(step))
-        cls.headers = [(step.header, step) for step in steps if hasattr(step, "header")]
+        methods = (each for each in vars(cls).values() if callable(each))
+        cls.headers = [(each.header, each) for each in methods if hasattr(each, "header")]
 
-    def __init__(self, sheet: Sheet) -> None:
-        self.sheet = sheet
-        self._unsourced: tuple[Thread, str] | None = None
+    def __init__(self, builder: DumpBuilder) -> None:
+        self.builder = builder
+        self._awaiting_source: tuple[Thread, str] | None = None
+        """The thread whose last frame gets the next line as its source, and that frame's margin."""
 
     @property
-    def patience(self) -> int:
-        """After how many lines in a row that mean nothing it is over."""
-        return PATIENCE
+    def most_stray_lines(self) -> int:
+        """The parser stops after this many lines in a row that mean nothing, if no dump is open."""
+        return MOST_STRAY_LINES
 
     def reads(self, line: str) -> bool:
-        """Take a line of its body; asked before any header is looked for."""
-        thread, spelt = self.sheet.thread, frames.quoted(line)
-        if thread is None or spelt is None or self.is_over(thread):
+        """Take a line of this format's body, such as a frame. Return False if it is none."""
+        thread = self.builder.thread
+        parsed = frames.parse_quoted(line)
+        if thread is None or parsed is None or self.has_ended(thread):
             return False
-        self.add(thread, spelt)
+        self.add_parsed_frame(thread, parsed)
         return True
 
-    def notes(self, line: str) -> bool:
-        """Take a line that is neither body nor header: a frame's source, or its variables."""
-        unsourced, self._unsourced = self._unsourced, None
-        thread = self.sheet.thread
-        if _TIME_LIMIT.match(line) and thread and thread.frames:
+    def reads_detail(self, line: str) -> bool:
+        """Take a line that is neither body nor header: a frame's source, or a variable."""
+        awaiting = self._awaiting_source
+        self._awaiting_source = None
+        thread = self.builder.thread
+        if _TIMEOUT_VARIABLE.match(line) and thread and thread.frames:
             logged(thread).timed |= thread.frames[-1].module in ("threading", "queue")
-        elif unsourced and not frames.EXCEPTION.match(line) and not frames.ELISION.match(line):
-            stack, source = unsourced[0].frames, frames.source(line, unsourced[1])
-            stack[-1] = self.sheet.found.with_source(stack[-1], source)
-        else:
-            return False
-        return True
+            return True
+        if awaiting and not frames.EXCEPTION.match(line) and not frames.ELISION.match(line):
+            thread, margin = awaiting
+            source = frames.clean_source(line, margin)
+            thread.frames[-1] = self.builder.found.frame_with_source(thread.frames[-1], source)
+            return True
+        return False
 
-    def leave(self) -> None:
-        """Another format's header has come."""
-        self._unsourced = None
+    def end_block(self) -> None:
+        """Finish what the last header began. The parser calls this when the next header comes."""
+        self.expect_no_source()
 
     def close(self) -> None:
-        """The printer has no more to say."""
-        self.leave()
+        """Finish all that is open, since the printer has no more to say."""
+        self.end_block()
 
-    def is_over(self, thread: Thread) -> bool:
-        """Whether a further frame belongs to a stack that has lost its header."""
-        return bool(thread.frames) and self.sheet.is_titled
+    def expect_no_source(self) -> None:
+        """Keep the next line from being taken for the source of the last frame."""
+        self._awaiting_source = None
 
-    def add(self, thread: Thread, spelt: frames.Spelt) -> None:
-        self.add_frame(thread, self.sheet.found.frame(spelt.file, spelt.line, spelt.function))
-        self._unsourced = (thread, spelt.margin) if spelt.has_source else None
+    def has_ended(self, thread: Thread) -> bool:
+        """Return True if a title has come, so that a further frame belongs to another stack."""
+        return bool(thread.frames) and self.builder.follows_title
+
+    def add_parsed_frame(self, thread: Thread, parsed: frames.ParsedFrame) -> None:
+        self.add_frame(thread, self.builder.found.frame(parsed.file, parsed.line, parsed.function))
+        self._awaiting_source = (thread, parsed.margin) if parsed.source_follows else None
 
     def add_frame(self, thread: Thread, frame: Frame) -> None:
         thread.frames.append(frame)
-        self.sheet.found.check_depth(len(thread.frames), self.sheet.dump)
+        self.builder.found.count_frame(len(thread.frames), self.builder.dump)
 
-    def add_native(self, thread: Thread, symbol: str) -> None:
-        self._unsourced = None
-        thread.native.append(symbol[:200])
-        thread.wants_gil |= symbol.partition(".")[0] == "take_gil"
-        self.sheet.found.check_depth(len(thread.native), self.sheet.dump)
+    def add_native_frame(self, thread: Thread, symbol: str) -> None:
+        self._awaiting_source = None
+        thread.native.append(symbol[:LONGEST_SYMBOL])
+        if symbol.partition(".")[0] == "take_gil":  # A compiler may add a suffix such as `.part.0`.
+            thread.wants_gil = True
+        self.builder.found.count_frame(len(thread.native), self.builder.dump)

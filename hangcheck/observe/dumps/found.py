@@ -1,4 +1,8 @@
-"""The dumps found in a text so far, and the limits on their size."""
+"""All that has been found in a text so far: dumps, deaths, watchdogs' warnings and source lines.
+
+A log may be of any size, so each of these has a limit. Too many threads or frames are refused with
+an error, since a verdict on a part of them could be wrong. Of the rest, the excess is dropped.
+"""
 
 import functools
 from collections.abc import Hashable
@@ -8,19 +12,25 @@ from hangcheck.errors import HangcheckError
 from hangcheck.model.logged import Logged
 from hangcheck.model.snapshot import Death, Frame, Thread
 from hangcheck.observe.dumps import modules
+from hangcheck.observe.dumps.collectives import CollectiveCounts, Speaker
 
-MOST_THREADS = 100_000
-MOST_FRAMES = 2_000_000
-DEEPEST = 100_000
-MOST_LOOSE, MOST_DEATHS, _MOST_LINES = 64, 1000, 20_000
+MOST_DOUBTFUL_DUMPS = 64
+MOST_DEATHS = 1000
+LONGEST_SOURCE_LINE = 500
+_MOST_THREADS = 100_000
+_MOST_FRAMES = 2_000_000
+_DEEPEST_STACK = 100_000
+_MOST_RANKS = 100_000
+_MOST_PROCESS_GROUPS = 1000
+_MOST_SOURCE_LINES = 20_000
 
 
 @dataclass(slots=True)
 class Dump:
     """One tool's stacks of one process."""
 
-    form: str
-    source: str
+    tool: str
+    printer: str
     rank: int | None
     pid: int = 0
     ppid: int = 0
@@ -28,115 +38,124 @@ class Dump:
     python: str = ""
     argv: list[str] = field(default_factory=list)
     threads: list[Thread] = field(default_factory=list)
-    seen: dict[tuple[int, int], Thread] = field(default_factory=dict)
+    threads_by_id: dict[tuple[int, int], Thread] = field(default_factory=dict)
+    """The threads by tid and ident. One that comes again shows that a new dump has begun."""
     outermost_first: list[Thread] = field(default_factory=list)
     """The threads whose frames are still in the opposite order to the model's."""
-    size: int = 0
-    loose: bool = False
-    """The stack may be a mere part of an error message, so it counts only if it is alone."""
+    frame_count: int = 0
+    is_doubtful: bool = False
+    """The stack may be a mere part of an error message, so it counts only if no other dump does."""
+
+    @property
+    def has_python_frames(self) -> bool:
+        return any(thread.frames for thread in self.threads)
 
 
 def logged(thread: Thread) -> Logged:
+    """Return the record of what the text says about a thread, which is made if there is none."""
     thread.logged = thread.logged or Logged()
     return thread.logged
 
 
-def _refuse(what: str) -> HangcheckError:
-    return HangcheckError(f"the text has more than {what}: cut the dump that matters out of it")
+def _too_large(limit: str) -> HangcheckError:
+    return HangcheckError(f"the text has more than {limit}: cut the dump that matters out of it")
 
 
-class Found:
+def _finished(dump: Dump) -> Dump:
+    """Put the frames in the model's order, and drop a lone thread that has none."""
+    for thread in dump.outermost_first:
+        thread.frames.reverse()
+        thread.native.reverse()
+    threads = [each for each in dump.threads if each.frames or each.native or len(dump.threads) > 1]
+    count = sum(len(thread.frames) + len(thread.native) for thread in threads)
+    return replace(dump, threads=threads, threads_by_id={}, outermost_first=[], frame_count=count)
+
+
+def _process_key(dump: Dump) -> Hashable:
+    """Identify a dump's process: by its pid, else by its lowest tid, else by its very stacks."""
+    tids = [thread.tid for thread in dump.threads if thread.tid]
+    if number := dump.pid or min(tids, default=0):
+        return dump.printer, number
+    stacks = tuple(
+        (thread.ident, *((frame.file, frame.line) for frame in thread.frames))
+        for thread in dump.threads
+    )
+    return dump.printer, dump.name, hash(stacks)
+
+
+class FoundDumps:
     def __init__(self) -> None:
         self.dumps: dict[Hashable, Dump] = {}
-        self.loose: list[Dump] = []
-        self.warned: dict[tuple[str, int | None], Logged] = {}
-        """What a watchdog has said, by printer and rank."""
-        self._counts: dict[str, dict[tuple[str, int], int]] = {}
-        """By process group, printer and rank: the number of the last collective that was called."""
+        """The latest dump of each process."""
+        self.doubtful_dumps: list[Dump] = []
+        self.warnings: dict[Speaker, Logged] = {}
+        """The first thing that a watchdog has said about each printer and rank."""
+        self.collectives = CollectiveCounts()
         self.sources: dict[str, dict[int, str]] = {}
+        """The source lines that the text quotes, by file and number."""
         self.deaths: dict[tuple[str, str], Death] = {}
+        """The workers that have died, by printer and name."""
         self.crash = ""
-        self._threads = self._frames = self._lines = 0
-        self.frame = functools.lru_cache(maxsize=50_000)(modules.frame)
-        """Equal frames are one object, so they must not be changed in place."""
+        """The name of the fatal signal, if faulthandler has reported one."""
+        self.frame = functools.lru_cache(maxsize=50_000)(modules.make_frame)
+        """This makes a Frame. Equal frames are one object, so they must not be changed in place."""
+        self._thread_count = 0
+        self._frame_count = 0
+        self._source_line_count = 0
 
-    def with_source(self, frame: Frame, source: str) -> Frame:
-        return self.frame(frame.file, frame.line, frame.function, source[:500])
+    def frame_with_source(self, frame: Frame, source: str) -> Frame:
+        return self.frame(frame.file, frame.line, frame.function, source[:LONGEST_SOURCE_LINE])
 
-    def check(self, dump: Dump) -> None:
-        if self._threads + len(dump.threads) > MOST_THREADS:
-            raise _refuse(f"{MOST_THREADS:,} threads")
+    def check_threads(self, dump: Dump) -> None:
+        """Refuse the text if this dump, which has not been added yet, makes too many threads."""
+        if self._thread_count + len(dump.threads) > _MOST_THREADS:
+            raise _too_large(f"{_MOST_THREADS:,} threads")
 
-    def check_depth(self, depth: int, dump: Dump | None) -> None:
-        if depth > DEEPEST:
-            raise _refuse(f"{DEEPEST:,} frames in one stack")
+    def count_frame(self, depth: int, dump: Dump | None) -> None:
+        """Count a frame that has just been read, and refuse the text if it is one too many."""
+        if depth > _DEEPEST_STACK:
+            raise _too_large(f"{_DEEPEST_STACK:,} frames in one stack")
         if dump:
-            dump.size += 1
-            if self._frames + dump.size > MOST_FRAMES:
-                raise _refuse(f"{MOST_FRAMES:,} frames")
+            dump.frame_count += 1
+            if self._frame_count + dump.frame_count > _MOST_FRAMES:
+                raise _too_large(f"{_MOST_FRAMES:,} frames")
 
-    def _finish(self, dump: Dump) -> Dump:
-        for thread in dump.outermost_first:
-            thread.frames.reverse()
-            thread.native.reverse()
-        threads = [t for t in dump.threads if t.frames or t.native or len(dump.threads) > 1]
-        size = sum(len(thread.frames) + len(thread.native) for thread in threads)
-        return replace(dump, threads=threads, seen={}, outermost_first=[], size=size)
-
-    def add(self, dump: Dump) -> None:
-        """A later dump of a process replaces the earlier, and so does one that only repeats it."""
-        dump = self._finish(dump)
-        if not dump.size:
+    def add_dump(self, dump: Dump) -> None:
+        """Add a complete dump. It replaces an earlier one of the same process."""
+        dump = _finished(dump)
+        if not dump.frame_count:
             return
-        if dump.loose:
-            self.loose = [*self.loose[1 - MOST_LOOSE :], dump]
+        if dump.is_doubtful:
+            self.doubtful_dumps = [*self.doubtful_dumps, dump][-MOST_DOUBTFUL_DUMPS:]
             return
-        tids = [thread.tid for thread in dump.threads if thread.tid]
-        stacks = tuple((t.ident, *((f.file, f.line) for f in t.frames)) for t in dump.threads)
-        key = (dump.source, dump.pid or min(tids, default=0) or (dump.name, hash(stacks)))
-        if old := self.dumps.get(key):
-            if not any(t.frames for t in dump.threads) and any(t.frames for t in old.threads):
+        key = _process_key(dump)
+        if earlier := self.dumps.get(key):
+            if not dump.has_python_frames and earlier.has_python_frames:
                 return
-            self._threads, self._frames = self._threads - len(old.threads), self._frames - old.size
-        self.check(dump)
-        self.check_depth(0, replace(dump))
+            self._thread_count -= len(earlier.threads)
+            self._frame_count -= earlier.frame_count
+        self.check_threads(dump)
+        if self._frame_count + dump.frame_count >= _MOST_FRAMES:
+            raise _too_large(f"{_MOST_FRAMES:,} frames")
         self.dumps[key] = dump
-        self._threads, self._frames = self._threads + len(dump.threads), self._frames + dump.size
+        self._thread_count += len(dump.threads)
+        self._frame_count += dump.frame_count
 
-    def died(self, source: str, death: Death) -> None:
+    def add_death(self, printer: str, death: Death) -> None:
         if len(self.deaths) < MOST_DEATHS:
-            self.deaths[source, death.name] = death
+            self.deaths[printer, death.name] = death
 
-    def warn(self, source: str, rank: int | None, warning: Logged) -> None:
-        if len(self.warned) < MOST_THREADS:
-            self.warned.setdefault((source, rank), warning)
+    def add_warning(self, printer: str, rank: int | None, warning: Logged) -> None:
+        if len(self.warnings) < _MOST_RANKS:
+            self.warnings.setdefault((printer, rank), warning)
 
-    def count(self, group: str, source: str, rank: int, enqueued: int) -> None:
-        if len(self._counts) < MOST_DEATHS and len(self._counts.get(group, ())) < MOST_THREADS:
-            self._counts.setdefault(group, {})[source, rank] = enqueued
+    def add_collective_count(self, group: str, printer: str, rank: int, last_called: int) -> None:
+        groups = self.collectives.by_group
+        if len(groups) < _MOST_PROCESS_GROUPS and len(groups.get(group, ())) < _MOST_RANKS:
+            self.collectives.record(group, (printer, rank), last_called)
 
-    def compare_counts(self) -> None:
-        """Mark the ranks that have not come to the first collective that others are waiting in.
-
-        A rank that is behind in one group but waits in another is not where the fault began.
-        """
-        waiting: dict[tuple[str, int | None], Logged] = {}
-        behind: dict[tuple[str, int | None], Logged] = {}
-        for ranks in self._counts.values():
-            fewest = min(ranks.values())
-            ahead = [key for key, enqueued in ranks.items() if enqueued > fewest]
-            named = (self.warned[key].collective for key in ahead if key in self.warned)
-            name = next(named, "") or f"collective number {max(fewest, 0) + 1}"
-            for key in ranks if ahead else ():
-                if ranks[key] > fewest:
-                    own = self.warned.get(key, Logged()).collective
-                    waiting.setdefault(key, Logged(collective=own or name, watchdog="NCCL"))
-                else:
-                    behind.setdefault(key, Logged(watchdog="NCCL", not_reached=name))
-        self.warned |= behind | waiting
-
-    def quote(self, file: str, number: int, text: str) -> None:
-        """A line of source that the dump shows around a frame's own."""
-        if self._lines < _MOST_LINES:
-            self._lines += 1
-            self.sources.setdefault(file, {})[number] = text[:500]
+    def add_source_line(self, file: str, number: int, text: str) -> None:
+        """Keep a line of source that the dump shows around a frame's own."""
+        if self._source_line_count < _MOST_SOURCE_LINES:
+            self._source_line_count += 1
+            self.sources.setdefault(file, {})[number] = text[:LONGEST_SOURCE_LINE]

@@ -1,4 +1,4 @@
-"""The ways in which most tools spell a frame. Each pattern shows a line that it matches."""
+"""The ways in which most tools spell a frame. Above each pattern are lines that it matches."""
 
 import re
 from typing import NamedTuple
@@ -15,13 +15,14 @@ _BRACKETED = re.compile(
     r"(?:[-*+•] +)?(?P<name>.*?) ?(?<!\S)\((?P<file><[^>]*>|(?:[^()]|\([^()]*\))+?)"
     r"(?::(?P<line>\d{1,9}))?\)(?:$|\s+(?=[^\w\s(])|\s+(?=\([a-z ]+\)$)|\s\s+(?!\())"
 )
+_LONGEST_BRACKETED = 1500
 # train.py(31)main()      train.py:31: in main      train.py:31 main      train.py (31): main
-_LOCATED = re.compile(
+_FILE_FIRST = re.compile(
     r"(\S+\.py|<[^>]+>)(?: ?\((\d{1,9})\):? ?|:(\d{1,9})(?::? in)? )([\w.<>]+)(?:\(\))?(?:->.*)?$"
 )
-_NAME = re.compile(r"[\w.<>*]*$")
-_BINARY = re.compile(r"\.(so|dll|dylib|pyd)\b|^python[\d.]*$")
-_PROCESS = re.compile(r"(?i)\b(?:parent|child|(?:sub)?process|pid|rank ?\d+)\b")
+_PYTHON_NAME = re.compile(r"[\w.<>*]*$")
+_BINARY_FILE = re.compile(r"\.(so|dll|dylib|pyd)\b|^python[\d.]*$")
+_PROCESS_WORD = re.compile(r"(?i)\b(?:parent|child|(?:sub)?process|pid|rank ?\d+)\b")
 # <-- stuck here      ← here
 _REMARK = re.compile(r"\s+(?:<[-=]{2,}|<- |<<<|[←⬅👈]).*")
 # ...      [... pytest frames ...]      <snip>      [Previous line repeated 3 more times]
@@ -33,57 +34,64 @@ EXCEPTION = re.compile(
 )
 
 
-class Spelt(NamedTuple):
+class ParsedFrame(NamedTuple):
     file: str
     line: int
     function: str
-    has_source: bool = False
-    """The tool prints the line's source beneath it."""
+    source_follows: bool = False
+    """True if this spelling has the frame's source on the next line."""
     margin: str = ""
-    """What a logger has put before it."""
+    """The text that a logger has put before the frame, and so before its source too."""
 
 
-def quoted(line: str) -> Spelt | None:
+def parse_quoted(line: str) -> ParsedFrame | None:
+    """Parse a frame as a traceback or faulthandler spells it."""
     match = _QUOTED.search(line)
     if not match or (match["line"] is None and match["name"] is None):
         return None
     number = int(match["line"]) if (match["line"] or "").isdigit() else 0
+    # Markdown takes `<module>` for a tag, and leaves nothing of it.
     name = "?" if match["name"] is None else match["name"] or "<module>"
-    file, margin = match["file"] or match["plain"], line[: match.start()]
-    return Spelt(file, number, name, match["comma"] != "", margin)
+    source_follows = match["comma"] != ""  # faulthandler prints no comma here, and no source.
+    margin = line[: match.start()]
+    return ParsedFrame(match["file"] or match["plain"], number, name, source_follows, margin)
 
 
-def bracketed(line: str) -> Spelt | str | None:
-    """A Python frame, or the symbol of a native one."""
-    match = _BRACKETED.match(line) if ")" in line and len(line) < 1500 else None
+def parse_bracketed(line: str) -> ParsedFrame | str | None:
+    """Parse a frame as py-spy spells it. For a native frame, return its symbol."""
+    match = _BRACKETED.match(line) if ")" in line and len(line) < _LONGEST_BRACKETED else None
     if not match or line.startswith(("Thread ", "Process ", "Parent Process ")):
         return None
-    file, name = match["file"], match["name"]
-    is_script = match["line"] and "." not in file.rpartition("/")[2]
-    if _NAME.match(name) and (is_script or file.endswith((".py", ".pyx", ">"))):
-        return Spelt(file, int(match["line"] or 0), name.replace("**", "__") or "<module>")
-    return name if match["line"] or _BINARY.search(file) else None
+    file, name = match.group("file", "name")
+    is_script = match["line"] and "." not in file.rpartition("/")[2]  # such as bin/gunicorn
+    if _PYTHON_NAME.match(name) and (is_script or file.endswith((".py", ".pyx", ">"))):
+        # Markdown may have turned `__init__` into `**init**`.
+        return ParsedFrame(file, int(match["line"] or 0), name.replace("**", "__") or "<module>")
+    return name if match["line"] or _BINARY_FILE.search(file) else None
 
 
-def located(line: str) -> Spelt | None:
-    """As pdb, pytest's short tracebacks and the macros of CPython's gdbinit have it."""
-    match = _LOCATED.match(line)
+def parse_file_first(line: str) -> ParsedFrame | None:
+    """Parse a frame as pdb, pytest's short tracebacks or CPython's gdbinit spell it."""
+    match = _FILE_FIRST.match(line)
     if match is None:
         return None
-    return Spelt(match[1], int(match[2] or match[3]), match[4], has_source="): " not in line)
+    is_gdbinit = "): " in line
+    return ParsedFrame(match[1], int(match[2] or match[3]), match[4], source_follows=not is_gdbinit)
 
 
-def source(line: str, margin: str = "") -> str:
-    """A line of source, without a logger's margin or a reader's remark."""
+def clean_source(line: str, margin: str = "") -> str:
+    """Return a line of source without a logger's margin, a reader's remark or pdb's arrow."""
+    # Only the margin's start is compared, since the rest may be a time that differs on each line.
     if margin.strip() and line[:2] == margin[:2] and margin[0] != "(":
         line = line[len(margin.rstrip()) :].strip()
     return _REMARK.sub("", line).removeprefix("-> ")
 
 
 def starts_thread(frame: Frame) -> bool:
+    """Return True for the outermost frame of a thread. Python 2 has two underscores in its name."""
     return frame.module == "threading" and frame.name in ("_bootstrap", "__bootstrap")
 
 
 def names_process(title: str) -> bool:
-    """Whether a title that someone has written above a stack speaks of a process."""
-    return bool(_PROCESS.search(title[:200])) and "thread" not in title.lower()
+    """Return True if a title that someone has written above a stack speaks of a process."""
+    return bool(_PROCESS_WORD.search(title[:200])) and "thread" not in title.lower()

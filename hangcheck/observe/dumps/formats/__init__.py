@@ -1,6 +1,9 @@
-"""One module a format of pasted text. Each pattern shows a line that it matches."""
+"""Each module reads one format of pasted text. Above each pattern are lines that it matches.
 
-from hangcheck.observe.dumps.format import Format
+`format.py` explains the methods of a format, and docs/dumps.md how to add one.
+"""
+
+from hangcheck.observe.dumps.format import DumpFormat
 from hangcheck.observe.dumps.formats import (
     bare,
     faulthandler,
@@ -22,8 +25,8 @@ from hangcheck.observe.dumps.formats import (
     xla,
 )
 
-ALL: list[type[Format]] = [
-    gunicorn.Gunicorn,
+ALL: list[type[DumpFormat]] = [
+    gunicorn.GunicornTimeout,
     horovod.Horovod,
     nccl.Nccl,
     xla.Xla,
@@ -42,4 +45,4 @@ ALL: list[type[Format]] = [
     pytest_failure.PytestFailure,
     bare.Bare,
 ]
-"""A line is offered to each in turn, so the loosest headers come last."""
+"""A line is offered to each format in turn, so the loosest headers come last."""

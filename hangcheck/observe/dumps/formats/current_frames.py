@@ -1,4 +1,7 @@
-"""Home-made dumps of `sys._current_frames()`: bare stacks, under titles that each author words."""
+"""Home-made dumps of `sys._current_frames()`: bare stacks, under titles that each author words.
+
+This is no format of its own. `bare.py` and `tracebacks.py` read the stacks, with these functions.
+"""
 
 import re
 
@@ -8,30 +11,40 @@ from hangcheck.model.snapshot import Frame, Thread
 _TITLE = re.compile(
     r"(?:^\W*|(?:[Ss]tack|[Tt]race\w*|[Ff]rames?) \w+ |[\]:] +\W*)<?(?:_?Main|Current )?(?i:thread)"
 )
+_LONGEST_TITLE = 200
 _IDENT = re.compile(r"(?<![\w.-])(?:0x([0-9a-fA-F]{4,16})|-?(\d{4,20}))\b")
-_NAME = re.compile(r"""Thread-\d+(?: \(\w+\))?|(?<![\w-])[A-Za-z_][\w.-]*""")
-_FILLER = re.compile(
+_WORD = re.compile(r"""Thread-\d+(?: \(\w+\))?|(?<![\w-])[A-Za-z_][\w.-]*""")
+_FILLER_WORD = re.compile(
     r"(?i)(?:thread_?(?:id)?|_MainThread|id|ident|tid|name|daemon|started|stack|trace\w*|for|of"
     r"|frames?|true|false|none|most|recent|call|last|current|alive)$"
 )
-_DUMPS = re.compile(r"\b(?:(?:extract|format|print)_stack|_current_frames)\(")
+"""The first word of a title that is not one of these is taken for the thread's name."""
+_DUMPING_CALL = re.compile(r"\b(?:(?:extract|format|print)_stack|_current_frames)\(")
+_COMPREHENSIONS = ("comp>", "expr>")
+"""The endings of `<listcomp>`, `<genexpr>` and the like."""
 
 
-def thread_of(title: str) -> Thread | None:
-    """The thread that a line above a stack speaks of, if it does."""
-    start = _TITLE.search(title) if len(title) < 200 else None
+def thread_in_title(title: str) -> Thread | None:
+    """Return the thread that a line above a stack speaks of, or None if it speaks of none."""
+    start = _TITLE.search(title) if len(title) < _LONGEST_TITLE else None
     if start is None:
         return None
     text = title[start.start() :]
-    number = _IDENT.search(text)
-    ident = (int(number[1], 16) if number[1] else int(number[2])) if number else 0
-    name = next((word for word in _NAME.findall(text) if not _FILLER.match(word)), "")
+    ident = 0
+    if number := _IDENT.search(text):
+        hexadecimal, decimal = number.groups()
+        ident = int(hexadecimal, 16) if hexadecimal else int(decimal)
+    name = next((word for word in _WORD.findall(text) if not _FILLER_WORD.match(word)), "")
     return Thread(0, name, ident, main="mainthread" in text.lower().replace(" ", ""))
 
 
-def without_dumper(frames: list[Frame]) -> list[Frame]:
-    """The dumping thread's stack ends in the code that dumps, most often a signal handler."""
-    count = next((n + 1 for n, f in enumerate(frames[:4]) if _DUMPS.search(f.source)), 0)
-    while count and count < len(frames) and frames[count - 1].name.endswith(("comp>", "expr>")):
-        count += 1
-    return frames[count:] or frames
+def without_dumping_code(frames: list[Frame]) -> list[Frame]:
+    """Drop the innermost frames if they are the code that made the dump, often a signal handler."""
+    calls = (index for index, frame in enumerate(frames[:4]) if _DUMPING_CALL.search(frame.source))
+    last = next(calls, None)
+    if last is None:
+        return frames
+    # If the call is in a comprehension, the function around that is dumping code too.
+    while last + 1 < len(frames) and frames[last].name.endswith(_COMPREHENSIONS):
+        last += 1
+    return frames[last + 1 :] or frames

@@ -3,14 +3,14 @@
 import re
 
 from hangcheck.model.logged import Logged
-from hangcheck.observe.dumps.format import Format, header
+from hangcheck.observe.dumps.format import DumpFormat, header
 
 
-class Gunicorn(Format):
+class GunicornTimeout(DumpFormat):
     signs = ("WORKER TIMEOUT",)
-    aside = True
+    stands_alone = True
 
     # [2026-01-02 03:04:05 +0000] [7] [CRITICAL] WORKER TIMEOUT (pid:8)
     @header(r"WORKER TIMEOUT \(pid:")
-    def _timeout(self, _: re.Match[str]) -> None:
-        self.sheet.found.warn(self.sheet.source, None, Logged(watchdog="gunicorn"))
+    def _on_timeout(self, _: re.Match[str]) -> None:
+        self.builder.found.add_warning(self.builder.printer, None, Logged(watchdog="gunicorn"))

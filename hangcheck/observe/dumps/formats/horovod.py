@@ -3,15 +3,15 @@
 import re
 
 from hangcheck.model.logged import Logged
-from hangcheck.observe.dumps.format import Format, header
+from hangcheck.observe.dumps.format import DumpFormat, header
 
 
-class Horovod(Format):
+class Horovod(DumpFormat):
     signs = ("missing ranks:", "by subset of ranks")
-    aside = True
+    stands_alone = True
 
     # HorovodAllreduce_gradients_0 [missing ranks: 1]
     @header(r"(?:Horovod([A-Z][a-z]+)\S* )?\[missing ranks: \d|by subset of ranks and are waiting")
-    def _stalled(self, match: re.Match[str]) -> None:
+    def _on_stall(self, match: re.Match[str]) -> None:
         warning = Logged(collective=(match[1] or "a collective").lower(), watchdog="Horovod")
-        self.sheet.found.warn(self.sheet.source, self.sheet.rank, warning)
+        self.builder.found.add_warning(self.builder.printer, self.builder.rank, warning)

@@ -1,14 +1,25 @@
-"""A pytest failure's traceback, which is where pytest-timeout's signal leaves the main thread."""
+"""A pytest failure's traceback, which is where pytest-timeout's signal leaves the main thread.
+
+pytest prints each frame in one of two styles, and mixes them in one traceback:
+
+    def test_site():                        tests/test_site.py:15: in test_site
+    >   pool.map(render, pages)                 pool.map(render, pages)
+    tests/test_site.py:15:
+
+Only the end of a failure says whether it is a timeout, so the frames are kept until then.
+"""
 
 import re
 
 from hangcheck.model.snapshot import Frame, Thread
-from hangcheck.observe.dumps.format import Format, Sheet, header
+from hangcheck.observe.dumps.builder import DumpBuilder
+from hangcheck.observe.dumps.format import DumpFormat, header
+from hangcheck.observe.dumps.found import LONGEST_SOURCE_LINE
 
 # ________ test_site ________
-_TITLE = r"^_{3,} .+ _{3,}$"
+_TITLE = re.compile(r"^_{3,} .+ _{3,}$")
 # ---- Captured stdout call ----      ==== short test summary info ====
-_END = re.compile(r"([-=+])\1{2,} .+ \1{3,}$")
+_NEXT_SECTION = re.compile(r"([-=+])\1{2,} .+ \1{3,}$")
 # tests/test_site.py:15: in test_site      tests/test_site.py:15: Failed
 _PLACE = re.compile(r"(\S+\.py|<[^>]+>):(\d{1,9}):(?: in (\S+)| \w+)?$")
 # def test_site():
@@ -17,47 +28,60 @@ _TIMED_OUT = re.compile(r"Failed: Timeout \(?>")
 _MOST_FRAMES = 2000
 
 
-class PytestFailure(Format):
-    """A long entry gives its source and then its place; a short one, the other way round."""
-
+class PytestFailure(DumpFormat):
     signs = ("___ ",)
 
-    def __init__(self, sheet: Sheet) -> None:
-        super().__init__(sheet)
+    def __init__(self, builder: DumpBuilder) -> None:
+        super().__init__(builder)
         self._frames: list[Frame] = []
-        self._is_open = self._timed_out = self._wants_source = False
-        self._function = self._source = ""
+        self._is_in_failure = False
+        self._has_timed_out = False
+        self._source_comes_next = False
+        """True after the place of a frame in the short style."""
+        self._function = ""
+        """The function of a frame in the long style, whose place is yet to come."""
+        self._source = ""
+        """The latest line of that frame's source."""
 
-    @header(_TITLE)
-    def _title(self, _: re.Match[str]) -> None:
-        self.sheet.end()
-        self._is_open = True
+    @header(_TITLE.pattern)
+    def _on_title(self, _: re.Match[str]) -> None:
+        self.builder.end_dump()
+        self._is_in_failure = True
 
     def reads(self, line: str) -> bool:
-        if re.match(_TITLE, line) or _END.match(line) or len(self._frames) > _MOST_FRAMES:
-            self.leave()
-        if not self._is_open:
+        if _TITLE.match(line) or _NEXT_SECTION.match(line) or len(self._frames) > _MOST_FRAMES:
+            self.end_block()
+        if not self._is_in_failure:
             return False
-        found = self.sheet.found
         if _TIMED_OUT.match(line):
-            self._timed_out = True
+            self._has_timed_out = True
         elif place := _PLACE.match(line):
-            name, source = (place[3], "") if place[3] else (self._function, self._source)
-            self._frames.append(found.frame(place[1], int(place[2]), name or "?", source))
-            self._function, self._wants_source = "", bool(place[3])
-        elif self._wants_source:
-            self._frames[-1] = found.with_source(self._frames[-1], line)
-            self._wants_source = False
+            self._read_place(place)
+        elif self._source_comes_next:
+            self._frames[-1] = self.builder.found.frame_with_source(self._frames[-1], line)
+            self._source_comes_next = False
         elif definition := _DEFINITION.match(line):
-            self._function = self._function or definition[1]
-        elif line.strip("^~_ "):
-            self._source = line[:500]
+            self._function = self._function or definition[1]  # A later one is an inner function.
+        elif line.strip("^~_ "):  # The rest are markers under a line, and rules between frames.
+            self._source = line[:LONGEST_SOURCE_LINE]
         return True
 
-    def leave(self) -> None:
-        if self._timed_out:
+    def _read_place(self, place: re.Match[str]) -> None:
+        file, number, function = place.groups()
+        is_short_style = bool(function)
+        source = "" if is_short_style else self._source
+        function = function or self._function or "?"
+        self._frames.append(self.builder.found.frame(file, int(number), function, source))
+        self._function = ""
+        self._source_comes_next = is_short_style
+
+    def end_block(self) -> None:
+        if self._has_timed_out:
             main = Thread(0, main=True, frames=self._frames[::-1])
-            self.sheet.start("pytest-timeout", main, fresh=True)
-            self.sheet.thread = None  # The other threads follow, in the captured output.
-        self._frames, self._function = [], ""
-        self._is_open = self._timed_out = self._wants_source = False
+            self.builder.begin_thread("pytest-timeout", main, in_new_dump=True)
+            self.builder.thread = None  # The other threads follow, in the captured output.
+        self._frames = []
+        self._function = ""
+        self._is_in_failure = False
+        self._has_timed_out = False
+        self._source_comes_next = False
