@@ -167,6 +167,14 @@ def test_limits(data, limit):
         read(data())
 
 
+def test_a_text_with_just_the_most_frames_is_read(monkeypatch):
+    monkeypatch.setattr("hangcheck.observe.dumps.found._MOST_FRAMES", 3)
+    header, frame = b"Stack (most recent call first):\n", b'File "a.py", line 1 in f\n'
+    assert len(read(header + frame * 3).processes[0].threads[0].frames) == 3
+    with pytest.raises(HangcheckError, match="more than 3 frames"):
+        read(header + frame * 4)
+
+
 def test_source_is_read_only_from_the_given_folder(lab):
     (lab.path / "src").mkdir()
     lab.write("with a:\n with b:\n  pass\nwith b:\n with a:\n  pass\n", "src/app.py")

@@ -117,8 +117,11 @@ class FoundDumps:
             raise _too_large(f"{_DEEPEST_STACK:,} frames in one stack")
         if dump:
             dump.frame_count += 1
-            if self._frame_count + dump.frame_count > _MOST_FRAMES:
-                raise _too_large(f"{_MOST_FRAMES:,} frames")
+            self._check_frames(dump)
+
+    def _check_frames(self, dump: Dump) -> None:
+        if self._frame_count + dump.frame_count > _MOST_FRAMES:
+            raise _too_large(f"{_MOST_FRAMES:,} frames")
 
     def add_dump(self, dump: Dump) -> None:
         """Add a complete dump. It replaces an earlier one of the same process."""
@@ -135,8 +138,7 @@ class FoundDumps:
             self._thread_count -= len(earlier.threads)
             self._frame_count -= earlier.frame_count
         self.check_threads(dump)
-        if self._frame_count + dump.frame_count >= _MOST_FRAMES:
-            raise _too_large(f"{_MOST_FRAMES:,} frames")
+        self._check_frames(dump)
         self.dumps[key] = dump
         self._thread_count += len(dump.threads)
         self._frame_count += dump.frame_count
