@@ -86,7 +86,7 @@ def _xla(frames):
 def test_a_damaged_file_is_refused(lab):
     path, chance = built(lab, "-O2"), random.Random(1)
     whole, outcomes = path.read_bytes(), set()
-    start, _ = Elf(str(path)).places([b"enter"])[b"enter"]
+    start, _ = Elf(str(path)).find_symbols([b"enter"])[b"enter"]
     for _ in range(400):
         data = bytearray(whole)
         for _ in range(60):
@@ -95,7 +95,9 @@ def test_a_damaged_file_is_refused(lab):
         path.write_bytes(data)
         try:
             elf = Elf(str(path))
-            outcomes.add(elf.functions([rule_at(elf, start + 5).function]).get(start) == "enter")
+            outcomes.add(
+                elf.function_names([rule_at(elf, start + 5).function]).get(start) == "enter"
+            )
         except (NoRule, *DAMAGED):
             outcomes.add("refused")
     assert outcomes >= {True, "refused"}

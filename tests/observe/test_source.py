@@ -18,7 +18,7 @@ def source(text):
 
 @pytest.mark.parametrize("step", ["n += 1", "n = n + 1", "n = 1 + n"])
 def test_a_tally_is_one_however_it_is_written(step):
-    assert source(f"while not done():\n {step}").scope(2, "<module>").noise == {"n"}
+    assert source(f"while not done():\n {step}").scope(2, "<module>").motion_names == {"n"}
 
 
 @pytest.mark.parametrize(
@@ -101,11 +101,11 @@ def test_hidden_callbacks(text, is_hidden):
 )
 def test_what_is_mere_motion_in_a_loop(loop, noise):
     text = f"from time import sleep\nfrom random import random\n{loop}"
-    assert source(text).scope(4, "<module>").noise == noise
+    assert source(text).scope(4, "<module>").motion_names == noise
 
 
 @pytest.mark.parametrize("module", [argparse, asyncio.base_events, subprocess, tarfile])
 def test_any_function_of_a_large_module_can_be_studied(module):
     file = source_file(module.__file__)
-    scopes = [file.scope(root.lineno, root.name) for root in file.roots[1:]]
-    assert any(scope.loops for scope in scopes) and isinstance(file.idle_names, set)
+    scopes = [file.scope(root.lineno, root.name) for root in file.functions]
+    assert any(scope.loops for scope in scopes) and isinstance(file.motion_names, set)

@@ -1,4 +1,9 @@
-"""What a code object uses: each variable that it loads, and the attributes taken from it."""
+"""Find what a code object uses: each variable that it loads, and the attributes taken from it.
+
+Bytecode serves better than source here, since it is always there and is what really runs. The
+interpreter rewrites hot instructions in place, so `opcodes.json` maps each specialised opcode back
+to the instruction that it stands for.
+"""
 
 import functools
 import json
@@ -7,171 +12,197 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from hangcheck.observe.cpython.code import Code
+from hangcheck.observe.cpython.code import CodeObject
 from hangcheck.observe.cpython.objects import Objects
 
-Root = Literal["local", "global", "value"]
-
-_GLOBAL = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
-_CELL = ("LOAD_DEREF", "LOAD_CLOSURE", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
-_REBINDS = ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_NAME", "DELETE_NAME")
-_COMPUTES = ("BINARY_", "FORMAT_", "BUILD_", "CONVERT_", "LOAD_ATTR", "LOAD_METHOD")
+_GLOBAL_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS")
+_GLOBAL_STORES = ("STORE_GLOBAL", "DELETE_GLOBAL", "STORE_NAME", "DELETE_NAME")
+_CELL_LOADS = ("LOAD_DEREF", "LOAD_CLOSURE", "LOAD_CLASSDEREF", "LOAD_FROM_DICT_OR_DEREF")
+_ATTRIBUTE_ACCESSES = ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR")
+_COMPUTING_PREFIXES = ("BINARY_", "FORMAT_", "BUILD_", "CONVERT_", "LOAD_ATTR", "LOAD_METHOD")
 _LONGEST_NAME = 60
+_LONGEST_GETATTR_CALL = 12
+"""The number of instructions in which the arguments of a `getattr` are looked for."""
 
 
-class Use(NamedTuple):
-    """`self.jobs.put` is ("local", "self", ("jobs", "put")). The root "value" is any other."""
+class VariableUse(NamedTuple):
+    """A variable and a chain of attributes: `self.jobs.put` is "local", "self", ("jobs", "put")."""
 
-    root: Root
+    root: Literal["local", "global", "value"]
+    """The root "value" stands for any other expression, such as the result of a call."""
     name: str
-    steps: tuple[str, ...] = ()
-    stores: bool = False
-    """The last step is assigned or deleted."""
-    literal: bool = False
-    """The callee is called with an expression and then a constant, as in `getattr(job, "name")`."""
+    attributes: tuple[str, ...] = ()
+    is_store: bool = False
+    """The last attribute is assigned or deleted."""
+    is_constant_getattr: bool = False
+    """The use is a call such as `getattr(job, "name")`, whose attribute is not computed."""
 
 
 @dataclass(slots=True)
-class Summary:
-    uses: list[Use] = field(default_factory=list)
-    assigned: set[str] = field(default_factory=set)
-    """Local variables whose present value says nothing about their next."""
+class CodeSummary:
+    """All that one code object can use, whichever of its branches run."""
+
+    uses: list[VariableUse] = field(default_factory=list)
+    assigned_variables: set[str] = field(default_factory=set)
+    """The present value of such a variable says nothing about its next."""
     imports: list[str] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    """String constants that could be names."""
-    inner: list[int] = field(default_factory=list)
-    """The code of the functions and classes that it defines."""
+    possible_names: list[str] = field(default_factory=list)
+    """The string constants that could be names of attributes."""
+    nested_code: list[int] = field(default_factory=list)
+    """The code objects of the functions and classes that this one defines."""
     rebinds: bool = False
+    """The code assigns a global or a closure's variable."""
 
 
 class Instruction(NamedTuple):
     offset: int
     name: str
     argument: int
-    """For a name, its index: any flags below that have been shifted out."""
+    """For a name this is its index. Any flags below the index have been shifted out."""
 
 
-class Opaque(Exception):
+class HiddenInstruction(Exception):
     """Monitoring or the JIT has put an instruction of its own in the place of another."""
 
 
 @functools.cache
-def _opcodes(minor: int) -> list[tuple[str, int]]:
-    """scripts/opcodes.py makes the table from the interpreters themselves."""
+def _opcode_table(minor: int) -> list[tuple[str, int]]:
+    """Return the name of each opcode, and the number of cache entries that follow it.
+
+    scripts/opcodes.py makes the file from the interpreters themselves.
+    """
     with open(os.path.join(os.path.dirname(__file__), "opcodes.json")) as file:
         entries = (entry.partition(":") for entry in json.load(file)[str(minor)].split(","))
-    known = [(name, int(caches or 0)) for name, _, caches in entries]
-    return known + [("", 0)] * (256 - len(known))
+    table = [(name, int(cache_entries or 0)) for name, _, cache_entries in entries]
+    return table + [("", 0)] * (256 - len(table))
 
 
-def instructions(objects: Objects, code: Code) -> Iterator[Instruction]:
-    """Instructions that do two things come as two."""
-    layout, memory = objects.layout, objects.memory
-    start, flags = code.address + layout.header, dict(layout.flag_bits)
-    if layout.co_bytecode:
-        data = memory.read(start + layout.co_bytecode, 2 * memory.word(start))
-    else:
-        data = objects.raw_bytes(memory.word(start + layout.co_constants - 8))
-    table, at, high, first = _opcodes(layout.minor), 0, 0, 0
-    while at < len(data):
-        (name, caches), argument = table[data[at]], data[at + 1] | high
-        first = first if high else at  # A jump leads to an instruction's EXTENDED_ARG.
-        at += 2 + 2 * caches
-        high = argument << 8 if name == "EXTENDED_ARG" else 0
+def _read_bytecode(objects: Objects, code: CodeObject) -> bytes:
+    layout = objects.layout
+    start = code.address + layout.header
+    if layout.co_inline_bytecode:  # The object's size counts units of two bytes.
+        size = 2 * objects.memory.word(start)
+        return objects.memory.read(start + layout.co_inline_bytecode, size)
+    return objects.raw_bytes(objects.memory.word(start + layout.co_constants - 8))
+
+
+def instructions(objects: Objects, code: CodeObject) -> Iterator[Instruction]:
+    """Decode the bytecode. A fused instruction, such as LOAD_FAST_LOAD_FAST, comes as two."""
+    data = _read_bytecode(objects, code)
+    opcodes = _opcode_table(objects.layout.minor)
+    flag_bits = dict(objects.layout.flag_bits)
+    position = offset = extended_argument = 0
+    while position < len(data):
+        name, cache_entries = opcodes[data[position]]
+        argument = data[position + 1] | extended_argument
+        if not extended_argument:  # A jump leads to an instruction's first EXTENDED_ARG.
+            offset = position
+        position += 2 + 2 * cache_entries
+        extended_argument = argument << 8 if name == "EXTENDED_ARG" else 0
         if not name:
-            raise Opaque
+            raise HiddenInstruction
         if name.count("_FAST") == 2:
             second = "STORE_FAST" if name.endswith("STORE_FAST") else "LOAD_FAST"
-            yield Instruction(first, name.partition("_")[0] + "_FAST", argument >> 4)
-            yield Instruction(first, second, argument & 15)
+            yield Instruction(offset, name.partition("_")[0] + "_FAST", argument >> 4)
+            yield Instruction(offset, second, argument & 15)
         elif name != "EXTENDED_ARG":
-            yield Instruction(first, name, argument >> flags.get(name, 0))
+            yield Instruction(offset, name, argument >> flag_bits.get(name, 0))
 
 
-def constants(objects: Objects, code: Code) -> list[int]:
+def constants_of(objects: Objects, code: CodeObject) -> list[int]:
     return objects.items(objects.field(code.address, code.layout.co_constants // 8)) or []
 
 
-def names_in(objects: Objects, code: Code) -> list[str]:
-    """The globals and attributes that it names."""
-    named = objects.field(code.address, code.layout.co_constants // 8 + 1)
-    return [objects.key(address) for address in objects.items(named) or ()]
+def names_of(objects: Objects, code: CodeObject) -> list[str]:
+    """Return `co_names`: the globals, attributes and modules that the code names."""
+    names = objects.field(code.address, code.layout.co_constants // 8 + 1)
+    return [objects.short_text(name) for name in objects.items(names) or ()]
 
 
-def _is_literal(steps: list[tuple[str, int]], start: int) -> bool:
-    names = [name for name, _ in steps[start : start + 12] if name != "PUSH_NULL"][1:]
+def _has_constant_second_argument(following: list[Instruction]) -> bool:
+    """Tell `getattr(a.b, "name")` from `getattr(a.b, name)`, by what follows the callee's load."""
+    names = [each.name for each in following if each.name != "PUSH_NULL"]
+    del names[:1]  # This loads the variable with which the first argument starts.
     while names and names[0] == "LOAD_ATTR":
         names.pop(0)
-    call = next((i for i, name in enumerate(names) if "CALL" in name), 0)
-    is_plain = not any(name.startswith(_COMPUTES) for name in names[:call])
-    return bool(call) and names[0] == "LOAD_CONST" and is_plain
+    call_index = next((index for index, name in enumerate(names) if "CALL" in name), 0)
+    if not call_index or names[0] != "LOAD_CONST":
+        return False
+    return not any(name.startswith(_COMPUTING_PREFIXES) for name in names[:call_index])
 
 
-def uses_in(code: Code, names: list[str], part: Iterable[Instruction]) -> list[Use]:
-    """What these of a code object's instructions use."""
-    _decode([*part, Instruction(0, "NOP", 0)], code, names, summary := Summary())
-    return summary.uses
+def uses_in(code: CodeObject, names: list[str], part: Iterable[Instruction]) -> list[VariableUse]:
+    """Return the uses in some of a code object's instructions. `names` is its `co_names`."""
+    # A use is recorded only when a further instruction ends its chain of attributes.
+    return _summarise_instructions([*part, Instruction(0, "NOP", 0)], code, names).uses
 
 
-def _decode(part: Iterable[Instruction], code: Code, names: list[str], summary: Summary) -> None:
-    variables, steps = code.variables, [(each.name, each.argument) for each in part]
-    uses, path = summary.uses, None
-    for index, (name, argument) in enumerate(steps):
-        if name in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR", "DELETE_ATTR"):
-            attribute = names[argument]
-            root = path or Use("value", "")
-            path = Use(root.root, root.name, (*root.steps, attribute), not name.startswith("LOAD"))
-            if not path.stores:
+def _summarise_instructions(
+    part: list[Instruction], code: CodeObject, names: list[str]
+) -> CodeSummary:
+    summary = CodeSummary()
+    uses = summary.uses
+    variables = code.variables
+    chain: VariableUse | None = None  # The use that the instructions so far have begun.
+    for index, (_, name, argument) in enumerate(part):
+        if name in _ATTRIBUTE_ACCESSES:
+            start = chain or VariableUse("value", "")
+            attributes = (*start.attributes, names[argument])
+            chain = VariableUse(start.root, start.name, attributes, not name.startswith("LOAD"))
+            if not chain.is_store:
                 continue
-        is_copy = name == "DUP_TOP" or (name, argument) == ("COPY", 1)
-        if path and is_copy and steps[index + 1][0] == "LOAD_ATTR":  # `self.count += 1`
-            attribute = names[steps[index + 1][1]]
-            uses.append(Use(path.root, path.name, (*path.steps, attribute), stores=True))
-            continue
-        if path:
-            is_global = path.root == "global" and path.name == "getattr"
-            uses.append(path._replace(literal=_is_literal(steps, index)) if is_global else path)
-            path = None
-        if name in _GLOBAL:
-            path = Use("global", names[argument])
+        if chain:
+            # `self.count += 1` copies `self`, to load the attribute and later to store it.
+            is_copy = name == "DUP_TOP" or (name == "COPY" and argument == 1)
+            if is_copy and part[index + 1].name == "LOAD_ATTR":
+                attributes = (*chain.attributes, names[part[index + 1].argument])
+                uses.append(VariableUse(chain.root, chain.name, attributes, is_store=True))
+                continue
+            if chain.root == "global" and chain.name == "getattr":
+                following = part[index : index + _LONGEST_GETATTR_CALL]
+                chain = chain._replace(is_constant_getattr=_has_constant_second_argument(following))
+            uses.append(chain)
+            chain = None
+        if name in _GLOBAL_LOADS:
+            chain = VariableUse("global", names[argument])
         elif name.startswith("LOAD_FAST"):
-            path = Use("local", variables[argument])
-        elif name in _CELL:
-            path = Use("local", variables[argument + code.first_cell])
+            chain = VariableUse("local", variables[argument])
+        elif name in _CELL_LOADS:
+            chain = VariableUse("local", variables[argument + code.first_cell])
         elif name in ("STORE_FAST", "DELETE_FAST"):
-            summary.assigned.add(variables[argument])
+            summary.assigned_variables.add(variables[argument])
         elif name in ("STORE_DEREF", "DELETE_DEREF"):
-            summary.assigned.add(variables[argument + code.first_cell])
+            summary.assigned_variables.add(variables[argument + code.first_cell])
             summary.rebinds = True
-        elif name in _REBINDS:  # The old value is let go, which may finalise it.
-            uses.append(Use("global", names[argument]))
+        elif name in _GLOBAL_STORES:  # The old value is dropped, which may finalise it.
+            uses.append(VariableUse("global", names[argument]))
             summary.rebinds = True
         elif name == "IMPORT_NAME":
             summary.imports.append(names[argument])
         elif name in ("IMPORT_FROM", "LOAD_SUPER_ATTR"):
-            uses.append(Use("value", "", (names[argument],)))
+            uses.append(VariableUse("value", "", (names[argument],)))
+    return summary
 
 
-def _coarse(code: Code, names: list[str], summary: Summary) -> None:
-    """Without the instructions, every name may be used in every way."""
-    summary.uses = [Use("global", name) for name in names]
-    summary.uses += [Use("value", "", (name,)) for name in names]
-    summary.assigned, summary.rebinds = set(code.variables), True
-    summary.imports = []
+def _summarise_by_names(code: CodeObject, names: list[str]) -> CodeSummary:
+    """Assume that every name is used in every way, for code whose instructions are hidden."""
+    uses = [VariableUse("global", name) for name in names]
+    uses += [VariableUse("value", "", (name,)) for name in names]
+    return CodeSummary(uses, assigned_variables=set(code.variables), rebinds=True)
 
 
-def summarise(objects: Objects, code: Code) -> Summary:
-    names, summary = names_in(objects, code), Summary()
+def summarise(objects: Objects, code: CodeObject) -> CodeSummary:
+    names = names_of(objects, code)
     try:
-        _decode(instructions(objects, code), code, names, summary)
-    except (Opaque, IndexError):
-        _coarse(code, names, summary)
+        summary = _summarise_instructions(list(instructions(objects, code)), code, names)
+    except (HiddenInstruction, IndexError):
+        summary = _summarise_by_names(code, names)
     summary.uses = list(dict.fromkeys(summary.uses))
-    for constant in constants(objects, code):
-        kind = objects.type_of(constant).name
-        if kind == "code":
-            summary.inner.append(constant)
-        elif kind == "str" and objects.length(constant) < _LONGEST_NAME:
-            summary.texts.append(objects.key(constant))
-    summary.texts = [text for text in summary.texts if text.isidentifier()]
+    for constant in constants_of(objects, code):
+        type_name = objects.type_of(constant).name
+        if type_name == "code":
+            summary.nested_code.append(constant)
+        elif type_name == "str" and objects.length(constant) < _LONGEST_NAME:
+            if (text := objects.short_text(constant)).isidentifier():
+                summary.possible_names.append(text)
     return summary

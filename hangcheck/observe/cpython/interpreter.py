@@ -1,4 +1,8 @@
-"""A CPython's threads, frames and modules."""
+"""Read a CPython's threads, frames and modules.
+
+This is the only module that knows how a frame is laid out. The threads are not stopped, so a stack
+can change while it is read. `Interpreter.consistent_stack` deals with that.
+"""
 
 import contextlib
 import time
@@ -7,183 +11,251 @@ from dataclasses import dataclass
 
 from hangcheck import agent
 from hangcheck.observe.cpython import fields
-from hangcheck.observe.cpython.code import Code, read_code
+from hangcheck.observe.cpython.code import CodeCache, CodeObject, ExceptionHandler, read_code
 from hangcheck.observe.cpython.locate import Runtime
 from hangcheck.observe.cpython.memory import Memory, Unreadable
-from hangcheck.observe.cpython.objects import Objects, Type
-from hangcheck.scene.library import Libraries
-from hangcheck.scene.shapes import Shape
+from hangcheck.observe.cpython.objects import Objects, TypeCache
 
-GENERATORS = ("generator", "coroutine", "async_generator")
+GENERATOR_TYPES = ("generator", "coroutine", "async_generator")
+
+# A list that changes while it is read may seem to have no end, so each has a limit.
+_MOST_INTERPRETERS = 64
 _MOST_THREADS = 100_000
-_RESUMABLE = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
 _MOST_FRAMES = 50_000
-_TRIES = 40
-"""A running thread unwinds under the reader: in a loop of short calls, in most readings."""
-_PAUSE, _MOST_PAUSES = 0.005, 100
-"""One that lost its CPU in the middle of a call has no whole stack until it gets its next turn."""
-_PICKLED = "<dynamic-code>"
-"""cloudpickle takes a function's file name from its code, but leaves it in its globals."""
-_FIRST_SHIM_OWNER = 3  # FRAME_OWNED_BY_CSTACK and its successors run no Python code
-# Where `struct pthread` keeps the kernel's thread id: glibc on x86-64 and aarch64, then musl.
-_TID_OFFSETS = (0x2D0, 0xD0, 0x30, 0x20)
+_MOST_TRACEBACK_ENTRIES = 100
+_MOST_OPERANDS = 64
+_MOST_BLOCKS = 20  # CO_MAXBLOCKS
 
-Caches = tuple[dict[tuple[int, ...], Type], dict[tuple[int, ...], Code]]
+_TRIES_WITHOUT_PAUSE = 40
+"""A thread in a loop of short calls unwinds under the reader in most readings of its stack."""
+_PAUSE_SECONDS = 0.005
+"""A thread that lost its CPU in the middle of a call has no whole stack until its next turn."""
+_MOST_PAUSES_PER_LOOK = 100
+_MOST_STACKS_WITHOUT_BASE = 4
+"""A stack may really be empty or start in a coroutine, so after this many it is believed."""
+
+_RESUMABLE_CODE_FLAGS = 0x20 | 0x80 | 0x200  # CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR
+_FLAGS_AFTER_CONSTANTS = 24  # From 3.11 on: co_consts, co_names, co_exceptiontable, co_flags
+_FIRST_SHIM_OWNER = 3  # FRAME_OWNED_BY_CSTACK and its successors run no Python code.
+_TRY_BLOCK_SIZE = 12  # A PyTryBlock is three C integers: its type, its handler and its depth.
+_UNBOUND_METHOD_TYPES = ("function", "method_descriptor")
+_PICKLED_CODE_FILE = "<dynamic-code>"
+"""cloudpickle puts this in the place of a function's file name, but keeps `__file__`."""
+_TID_OFFSETS = (0x2D0, 0xD0, 0x30, 0x20)
+"""The places of the kernel's thread id in `struct pthread`: glibc on x86-64 and aarch64, musl."""
+
+Caches = tuple[TypeCache, CodeCache]
 
 
 @dataclass(slots=True)
 class RawFrame:
+    """A frame as it lies in the process. `frames.py` makes the snapshot's Frame from it."""
+
     address: int
-    code: Code
+    code: CodeObject
     offset: int
+    """The byte offset of the current instruction."""
 
     @property
     def line(self) -> int:
-        return self.code.line(self.offset)
+        return self.code.line_at(self.offset)
 
 
 @dataclass(slots=True)
 class ThreadState:
+    """One PyThreadState."""
+
     address: int
     ident: int
+    """The value of `threading.get_ident()`, which is the address of the `struct pthread`."""
 
 
 class Interpreter:
+    """The CPython of one process, with any sub-interpreters, for the length of one look."""
+
     def __init__(
         self, memory: Memory, runtime: Runtime, caches: Caches, outer_id: Callable[[int], int] = int
     ) -> None:
-        """`outer_id` gives our id for a thread, from the one that it has in its pid namespace."""
+        """`outer_id` turns a thread's id in its own pid namespace into its id in hangcheck's."""
         assert runtime.layout is not None
+        self.memory = memory
+        self.runtime = runtime
+        self.layout = runtime.layout
+        type_cache, self._code_cache = caches
+        self.objects = Objects(memory, self.layout, type_cache)
         self._outer_id = outer_id
-        self.memory, self.runtime, self.layout = memory, runtime, runtime.layout
-        self.objects = Objects(memory, self.layout, caches[0])
-        self._codes = caches[1]
-        self._shapes: dict[int, str] = {}
-        self._states: list[int] = []
-        self._pauses = 0
-        state = memory.word(runtime.address + self.layout.interpreters)
-        while state and len(self._states) < 64:
-            self._states.append(state)
+        self._pause_count = 0
+        self._interpreter_states: list[int] = []
+        """The newest comes first, so the main interpreter is the last."""
+        state = memory.word(runtime.address + self.layout.first_interpreter)
+        while state and len(self._interpreter_states) < _MOST_INTERPRETERS:
+            self._interpreter_states.append(state)
             state = memory.word(state + self.layout.next_interpreter)
-        if not self._states:
+        if not self._interpreter_states:
             raise Unreadable("the interpreter has not started, or has finished")
 
-    def threads(self, tids: set[int]) -> dict[int, ThreadState]:
-        """The thread states, by kernel thread id."""
-        found: dict[int, ThreadState] = {}
-        for interpreter in self._states:
-            state = self.memory.word(interpreter + self.layout.threads)
+    # Threads and their stacks
+
+    def thread_states(self, tids: set[int]) -> dict[int, ThreadState]:
+        """Return the states of those of these threads that Python knows, by kernel thread id."""
+        states: dict[int, ThreadState] = {}
+        for interpreter in self._interpreter_states:
+            state = self.memory.word(interpreter + self.layout.first_thread)
             for _ in range(_MOST_THREADS):
                 if not state:
                     break
-                ident = self.memory.word(state + self.layout.ident)
-                tid = self._tid(ident, tids)
-                if tid and (tid not in found or not self._top(found[tid].address)):
-                    found[tid] = ThreadState(state, ident)
+                ident = self.memory.word(state + self.layout.thread_ident)
+                tid = self._kernel_id(ident, tids)
+                # A thread may have a state in several interpreters. One with frames is preferred.
+                if tid and (tid not in states or not self._innermost_frame(states[tid].address)):
+                    states[tid] = ThreadState(state, ident)
                 state = self.memory.word(state + self.layout.next_thread)
-        return found
+        return states
 
-    def _tid(self, ident: int, tids: set[int]) -> int:
+    def _kernel_id(self, ident: int, tids: set[int]) -> int:
+        """The C library is not known, so each offset is tried until one gives a listed thread."""
         for offset in _TID_OFFSETS:
             with contextlib.suppress(Unreadable):
                 if (tid := self._outer_id(self.memory.signed(ident + offset, 4))) in tids:
                     return tid
         return 0
 
-    def _top(self, state: int) -> int:
-        frame = self.memory.word(state + self.layout.frame)
-        if frame and self.layout.cframe is not None:
-            return self.memory.word(frame + self.layout.cframe)
+    def _innermost_frame(self, state: int) -> int:
+        frame = self.memory.word(state + self.layout.current_frame)
+        if frame and self.layout.frame_in_cframe is not None:
+            return self.memory.word(frame + self.layout.frame_in_cframe)
         return frame
 
     def stack(self, state: int) -> list[RawFrame]:
-        """A thread's frames, innermost first."""
-        return self.stack_from(self._top(state))
+        """Read a thread's frames once. As everywhere, the innermost frame comes first."""
+        return self.stack_from(self._innermost_frame(state))
 
     def stack_from(self, address: int) -> list[RawFrame]:
-        frames, layout = [], self.layout
+        """Read the frame at an address, and its callers."""
+        frames = []
+        layout = self.layout
         for _ in range(_MOST_FRAMES):
             if not address:
                 break
-            shim = layout.f_owner and (
-                self.memory.read(address + layout.f_owner, 1)[0] >= _FIRST_SHIM_OWNER
-            )
-            if not shim and (frame := self.frame(address)).code.file != "<shim>":
-                frames.append(frame)
+            owner = self.memory.read(address + layout.f_owner, 1)[0] if layout.f_owner else 0
+            if owner < _FIRST_SHIM_OWNER:
+                frame = self.frame_at(address)
+                if frame.code.file != "<shim>":
+                    frames.append(frame)
             address = self.memory.word(address + layout.f_back)
         return frames
 
-    def mark(self, state: int) -> tuple[int, ...]:
-        """A few words that all but fix where a thread is, at a fraction of a stack's cost."""
-        layout, word, top = self.layout, self.memory.word, self._top(state)
-        back = top and word(top + layout.f_back)
-        frames = (frame for frame in (top, back) if frame)
-        return (top, *(word(f + at) for f in frames for at in (layout.f_code, layout.f_lasti)))
+    def stack_fingerprint(self, state: int) -> tuple[int, ...]:
+        """Return the code and instruction of the two innermost frames.
 
-    def steady_stack(self, state: int, is_running: bool = True) -> list[RawFrame]:
-        """The same, read again for as long as it does not hold together."""
-        baseless = tries = 0
-        while (tries := tries + 1) <= _TRIES or (is_running and self._pause(state)):
+        These few words all but fix where a thread is, at a fraction of the cost of its stack.
+        """
+        layout = self.layout
+        word = self.memory.word
+        innermost = self._innermost_frame(state)
+        caller = word(innermost + layout.f_back) if innermost else 0
+        fingerprint = [innermost]
+        for frame in filter(None, (innermost, caller)):
+            fingerprint += (word(frame + layout.f_code), word(frame + layout.f_lasti))
+        return tuple(fingerprint)
+
+    def consistent_stack(self, state: int, is_running: bool = True) -> list[RawFrame]:
+        """Read a thread's frames, and again for as long as they do not hold together.
+
+        The result is empty if they never do.
+        """
+        tries = stacks_without_base = 0
+        while tries < _TRIES_WITHOUT_PAUSE or (is_running and self._let_thread_run(state)):
+            tries += 1
             with contextlib.suppress(Unreadable):
-                raws = self.stack(state)
-                if not is_running or self._has_base(raws) or (baseless := baseless + 1) == 4:
-                    return raws
+                stack = self.stack(state)
+                if not is_running or self._reaches_base(stack):
+                    return stack
+                stacks_without_base += 1
+                if stacks_without_base == _MOST_STACKS_WITHOUT_BASE:
+                    return stack
             self.objects.forget()
         return []
 
-    def _has_base(self, raws: list[RawFrame]) -> bool:
+    def _reaches_base(self, stack: list[RawFrame]) -> bool:
         """A coroutine that yields or ends while it is read no longer leads to its caller."""
-        if not raws or not self.layout.split_frames:
-            return bool(raws)
-        flags = raws[-1].code.address + self.layout.header + self.layout.co_constants + 24
-        return not self.memory.signed(flags, 4) & _RESUMABLE
+        if not stack or not self.layout.has_interpreter_frames:
+            return bool(stack)
+        constants = stack[-1].code.address + self.layout.header + self.layout.co_constants
+        flags = self.memory.signed(constants + _FLAGS_AFTER_CONSTANTS, 4)
+        return not flags & _RESUMABLE_CODE_FLAGS
 
-    def _pause(self, state: int) -> bool:
-        """Let a thread run on, unless it is gone or this look has waited enough."""
-        with contextlib.suppress(Unreadable):
-            if self._pauses < _MOST_PAUSES and self.memory.read(state, 8):
-                self._pauses += 1
-                time.sleep(_PAUSE)
-                self.objects.forget()
-                return True
-        return False
+    def _let_thread_run(self, state: int) -> bool:
+        """Pause, and return True, unless the thread is gone or this look has paused enough."""
+        if self._pause_count >= _MOST_PAUSES_PER_LOOK:
+            return False
+        try:
+            self.memory.read(state, 8)
+        except Unreadable:
+            return False
+        self._pause_count += 1
+        time.sleep(_PAUSE_SECONDS)
+        self.objects.forget()
+        return True
 
-    def code(self, address: int) -> Code:
-        if (code := self.objects.codes.get(address)) is None:
-            code = self.objects.codes[address] = read_code(self.objects, address, self._codes)
-        assert isinstance(code, Code)
+    def gil_holder(self, futex: int, states: dict[int, ThreadState]) -> int | None:
+        """Return None unless the futex is the GIL's. Then return the holder's id, or 0 if unknown.
+
+        A futex that lies inside the runtime's or an interpreter's struct is taken to be the GIL's.
+        """
+        structs = [(self.runtime.address, self.runtime.size)]
+        structs += [(state, self.layout.interpreter_size) for state in self._interpreter_states]
+        is_inside = any(start <= futex < start + size for start, size in structs)
+        if self.layout.free_threaded or not is_inside:
+            return None
+        # The futex is in the GIL's condition variable, and `last_holder` lies shortly before that.
+        words_before = self.memory.words((futex & ~7) - 9 * 8, 9)
+        return next((tid for tid, state in states.items() if state.address in words_before), 0)
+
+    # Frames
+
+    def code_at(self, address: int) -> CodeObject:
+        if (code := self.objects.code_objects.get(address)) is None:
+            code = read_code(self.objects, address, self._code_cache)
+            self.objects.code_objects[address] = code
+        assert isinstance(code, CodeObject)
         return code
 
-    def shape_name(self, kind: Type, known: Libraries) -> str:
-        if (name := self._shapes.get(kind.address)) is None:
-            name = self._shapes[kind.address] = known.shape_name(kind.bases)
-        return name
-
-    def shape(self, kind: Type, known: Libraries) -> Shape:
-        return known.shape(self.shape_name(kind, known))
-
-    def frame(self, address: int) -> RawFrame:
-        layout, memory = self.layout, self.memory
-        code = self.code(memory.word(address + layout.f_code) & ~3)
-        if code.file == _PICKLED:
+    def frame_at(self, address: int) -> RawFrame:
+        layout = self.layout
+        memory = self.memory
+        code = self.code_at(memory.word(address + layout.f_code) & ~3)  # The slot may be tagged.
+        if code.file == _PICKLED_CODE_FILE:
             file = self.objects.lookup(memory.word(address + layout.f_globals), "__file__")
-            code.file = self.objects.text(file) if file and self.objects.key(file) else code.file
-        if not layout.split_frames:
+            if file and self.objects.short_text(file):
+                code.file = self.objects.text(file)
+        if not layout.has_interpreter_frames:
             offset = memory.signed(address + layout.f_lasti, 4) * layout.lasti_unit
             return RawFrame(address, code, offset)
-        bytecode = code.address + layout.header + layout.co_bytecode
-        if layout.co_copies:  # The table starts with its size.
-            copies = memory.word(code.address + layout.header + layout.co_copies)
-            bytecode = memory.word(copies + 8 + 8 * memory.signed(address + layout.f_copy, 4))
+        bytecode = code.address + layout.header + layout.co_inline_bytecode
+        if layout.co_tlbc:  # The table of copies starts with its size.
+            copies = memory.word(code.address + layout.header + layout.co_tlbc)
+            bytecode = memory.word(copies + 8 + 8 * memory.signed(address + layout.f_tlbc_index, 4))
         return RawFrame(address, code, memory.word(address + layout.f_lasti) - bytecode)
 
-    def _references(self, address: int, count: int) -> list[int]:
+    def unwrap_frame_object(self, address: int) -> int:
+        """Return the address of the frame that a Python-level frame object stands for."""
+        if self.layout.has_interpreter_frames:
+            return self.objects.field(address, fields.FRAME_DATA)
+        return address
+
+    def _read_slots(self, address: int, count: int) -> list[int]:
+        """Return the objects in some slots of a frame, with 0 for each slot that holds none."""
         words = self.memory.words(address, count)
-        return [0 if w & 2 else w & ~1 for w in words] if self.layout.tagged else words
+        if self.layout.has_tagged_slots:
+            return [0 if word & 2 else word & ~1 for word in words]
+        return words
 
     def variables(self, frame: RawFrame) -> dict[str, int]:
-        names, found = frame.code.variables, {}
-        values = self._references(frame.address + self.layout.f_locals, len(names))
+        """Return the frame's bound variables. For a cell, the value is what the cell holds."""
+        names = frame.code.variables
+        values = self._read_slots(frame.address + self.layout.f_locals, len(names))
+        variables = {}
         for name, value in zip(names, values, strict=True):
             try:
                 if value and self.objects.type_of(value).name == "cell":
@@ -191,145 +263,163 @@ class Interpreter:
             except Unreadable:
                 continue
             if value:
-                found[name] = value
-        return found
+                variables[name] = value
+        return variables
 
     def globals_address(self, frame: RawFrame) -> int:
         return self.memory.word(frame.address + self.layout.f_globals)
 
     def globals(self, frame: RawFrame) -> dict[str, int]:
-        return self.objects.scope(self.globals_address(frame))
+        return self.objects.namespace(self.globals_address(frame))
+
+    # A frame's value stack
+
+    def _value_stack_start(self, frame: RawFrame) -> int:
+        return frame.address + self.layout.f_locals + 8 * len(frame.code.variables)
+
+    def value_stack_depth(self, frame: RawFrame) -> int | None:
+        """Return the number of slots in use, or None while the frame is in a native call."""
+        layout = self.layout
+        start = self._value_stack_start(frame)
+        if layout.top_form == "pointer":
+            depth_in_bytes = self.memory.word(frame.address + layout.f_top) - start
+        else:
+            depth_in_bytes = 8 * self.memory.signed(frame.address + layout.f_top, 4)
+            if layout.top_form == "index":
+                depth_in_bytes -= 8 * len(frame.code.variables)
+        return depth_in_bytes // 8 if 0 <= depth_in_bytes <= 8 * frame.code.stack_size else None
 
     def operands(self, frame: RawFrame, count: int | None = None) -> list[int]:
-        """The value stack. Without a count it has stale slots too, which prove nothing."""
-        start = frame.address + self.layout.f_locals + 8 * len(frame.code.variables)
-        size = min(frame.code.stack_size, 64)
-        return self._references(start, size if count is None else min(count, size))
+        """Return the value stack from its bottom.
 
-    def counters(self, frame: RawFrame, count: int) -> list[int]:
-        """The bare integers low on the value stack, by which a `for` may count through a list."""
-        start = frame.address + self.layout.f_locals + 8 * len(frame.code.variables)
-        size = min(count, frame.code.stack_size) * self.layout.tagged
-        return [word for word in self.memory.words(start, size) if word & 3 == 3]
+        With no count the result includes the unused slots, whose stale contents prove nothing.
+        """
+        size = min(frame.code.stack_size, _MOST_OPERANDS)
+        if count is not None:
+            size = min(count, size)
+        return self._read_slots(self._value_stack_start(frame), size)
 
-    def blocks(self, frame: RawFrame) -> list[tuple[int, int]]:
-        """Up to 3.10: the handler and the stack depth of each block that the frame is in."""
-        signed, start = self.memory.signed, frame.address + self.layout.f_iblock
-        count = signed(start, 4)
-        entries = range(start + 8, start + 8 + 12 * count, 12) if 0 < count <= 20 else ()
-        return [(signed(at + 4, 4) * self.layout.lasti_unit, signed(at + 8, 4)) for at in entries]
-
-    def managers(self, frame: RawFrame) -> list[int]:
-        """The objects whose `with` blocks the frame is in: their `__exit__` is on its stack."""
-        if self.layout.co_handlers:
-            _, depth = frame.code.handler(frame.offset) or (0, 0)
-        else:
-            _, depth = next(reversed(self.blocks(frame)), (0, 0))
-        if depth <= 0:
+    def bare_integers(self, frame: RawFrame, count: int) -> list[int]:
+        """Return the tagged integers in the lowest slots, by which a `for` may index a list."""
+        if not self.layout.has_tagged_slots:
             return []
-        found, operands = [], self.operands(frame, depth)
+        words = self.memory.words(self._value_stack_start(frame), min(count, frame.code.stack_size))
+        return [word for word in words if word & 3 == 3]
+
+    def open_blocks(self, frame: RawFrame) -> list[ExceptionHandler]:
+        """Up to 3.10, return the blocks that the frame is in, the outermost first."""
+        signed = self.memory.signed
+        count = signed(frame.address + self.layout.f_iblock, 4)
+        if not 0 < count <= _MOST_BLOCKS:
+            return []
+        first = frame.address + self.layout.f_iblock + 8
+        return [
+            ExceptionHandler(signed(block + 4, 4) * self.layout.lasti_unit, signed(block + 8, 4))
+            for block in range(first, first + _TRY_BLOCK_SIZE * count, _TRY_BLOCK_SIZE)
+        ]
+
+    def open_context_managers(self, frame: RawFrame) -> list[int]:
+        """Return the objects whose `with` blocks the frame is in, the outermost first.
+
+        Each block keeps its `__exit__` on the value stack, in the part that the innermost exception
+        handler would preserve. That part is sure to be in use, even during a native call.
+        """
+        if self.layout.co_exception_table:
+            handler = frame.code.handler_at(frame.offset)
+        else:
+            handler = next(reversed(self.open_blocks(frame)), None)
+        if handler is None or handler.stack_depth <= 0:
+            return []
+        managers = []
+        operands = self.operands(frame, handler.stack_depth)
         for value, following in zip(operands, [*operands[1:], 0], strict=True):
             if not value:
                 continue
-            if owner := self.objects.bound_to(value):
-                found.append(owner)
-            elif following and self.objects.type_of(value).name in (
-                "function",
-                "method_descriptor",
-            ):
-                found.append(following)  # 3.14 keeps the function and its self side by side.
-        return found
+            if owner := self.objects.bound_self(value):
+                managers.append(owner)
+            elif following and self.objects.type_of(value).name in _UNBOUND_METHOD_TYPES:
+                managers.append(following)  # 3.14 keeps the function and its `self` side by side.
+        return managers
+
+    # Generators and exceptions
 
     def generator_frame(self, address: int) -> RawFrame | None:
-        """The frame of a generator or coroutine that has not finished."""
-        if self.objects.type_of(address).name not in GENERATORS:
+        """Return the frame of an unfinished generator or coroutine, or None for anything else."""
+        if self.objects.type_of(address).name not in GENERATOR_TYPES:
             return None
-        layout, start = self.layout, address + self.layout.header
-        if not layout.split_frames:
+        layout = self.layout
+        start = address + layout.header
+        if not layout.has_interpreter_frames:
             frame = self.memory.word(start + layout.gi_frame)
-            return self.frame(frame) if frame else None
-        is_over = self.memory.signed(start + layout.gi_state, 1) > layout.gi_executing
-        return None if is_over else self.frame(start + layout.gi_frame)
+            return self.frame_at(frame) if frame else None
+        has_finished = self.memory.signed(start + layout.gi_state, 1) > layout.gi_executing
+        return None if has_finished else self.frame_at(start + layout.gi_frame)
 
-    def frame_in(self, address: int) -> int:
-        """The frame that a frame object stands for."""
-        split = self.layout.split_frames
-        return self.objects.field(address, fields.FRAME_DATA) if split else address
-
-    def depth(self, frame: RawFrame) -> int | None:
-        """How much of the value stack is in use; None while the frame is in a native call."""
-        form, at = self.layout.top_form, frame.address + self.layout.f_top
-        first = frame.address + self.layout.f_locals
-        base = first + 8 * len(frame.code.variables)
-        if form == "pointer":
-            top = self.memory.word(at)
-        else:
-            top = (base if form == "depth" else first) + 8 * self.memory.signed(at, 4)
-        return (top - base) // 8 if base <= top <= base + 8 * frame.code.stack_size else None
-
-    def awaited(self, frame: RawFrame) -> int:
-        """What a suspended coroutine delegates to: the top of its value stack."""
-        depth = max(0, (self.depth(frame) or 0) - self.layout.above_awaited)
-        first = frame.address + self.layout.f_locals + 8 * len(frame.code.variables)
-        return self._references(first + 8 * depth - 8, 1)[0] if depth else 0
+    def awaited_object(self, frame: RawFrame) -> int:
+        """Return what a suspended coroutine awaits, which it keeps on top of its value stack."""
+        index = (self.value_stack_depth(frame) or 0) - self.layout.slots_above_awaited - 1
+        if index < 0:
+            return 0
+        return self._read_slots(self._value_stack_start(frame) + 8 * index, 1)[0]
 
     def traceback(self, exception: int) -> list[tuple[RawFrame, int]]:
-        """Frames and lines, innermost first."""
-        found: list[tuple[RawFrame, int]] = []
-        entry = self.memory.word(exception + self.layout.header + self.layout.traceback)
-        while entry and len(found) < 100 and self.objects.type_of(entry).name == "traceback":
-            frame = self.frame(self.frame_in(self.objects.field(entry, fields.TRACEBACK_FRAME)))
-            offset = self.memory.signed(entry + self.layout.header + 8 * fields.TRACEBACK_LASTI, 4)
-            found.append((frame, frame.code.line(offset)))
-            entry = self.objects.field(entry, fields.TRACEBACK_NEXT)
-        return found[::-1]
+        """Return each frame of a traceback with its line at the time, the innermost first."""
+        objects = self.objects
+        entries: list[tuple[RawFrame, int]] = []
+        entry = self.memory.word(exception + objects.header + self.layout.exception_traceback)
+        while entry and len(entries) < _MOST_TRACEBACK_ENTRIES:
+            if objects.type_of(entry).name != "traceback":
+                break
+            frame_object = objects.field(entry, fields.TRACEBACK_FRAME)
+            frame = self.frame_at(self.unwrap_frame_object(frame_object))
+            offset = self.memory.signed(entry + objects.header + 8 * fields.TRACEBACK_LASTI, 4)
+            entries.append((frame, frame.code.line_at(offset)))
+            entry = objects.field(entry, fields.TRACEBACK_NEXT)
+        return entries[::-1]
 
-    def module_table(self) -> int:
-        return self.memory.word(self._states[-1] + self.layout.modules)
+    # Modules
+
+    def _module_table(self) -> int:
+        return self.memory.word(self._interpreter_states[-1] + self.layout.modules)
+
+    def modules(self) -> dict[str, int]:
+        """Return the main interpreter's `sys.modules`."""
+        return self.objects.namespace(self._module_table())
 
     def main_globals(self) -> dict[str, int]:
-        module = self.objects.lookup(self.module_table(), "__main__")
+        module = self.objects.lookup(self._module_table(), "__main__")
         return self.objects.attributes(module) if module else {}
 
-    def member(self, module: str, name: str) -> int:
-        """One global of a module, without reading the rest; 0 if there is none."""
+    def module_global(self, module: str, name: str) -> int:
+        """Return one global of a module without reading the rest, or 0 if there is none."""
         with contextlib.suppress(Unreadable):
-            if module == agent.MODULE:
-                address = self.member(agent.HOME, module)
+            if module == agent.MODULE:  # The agent takes itself out of `sys.modules`.
+                address = self.module_global(agent.HOME, module)
             else:
-                address = self.objects.lookup(self.module_table(), module)
-            return address and self.objects.attribute(address, name)
+                address = self.objects.lookup(self._module_table(), module)
+            if address:
+                return self.objects.attribute(address, name)
         return 0
 
-    def members(self, module: str, name: str) -> list[int]:
-        """The same global in each interpreter that has it, since each has modules of its own."""
-        found = []
-        for state in self._states:
+    def module_global_of_each_interpreter(self, module: str, name: str) -> list[int]:
+        """Return a global from every interpreter that has it, since each has its own modules."""
+        values = []
+        for state in self._interpreter_states:
             with contextlib.suppress(Unreadable):
                 table = self.memory.word(state + self.layout.modules)
-                if address := table and self.objects.lookup(table, module):
-                    found.append(self.objects.attribute(address, name))
-        return list(filter(None, found))
-
-    def module_names(self) -> list[str]:
-        return list(self.objects.scope(self.module_table()))
+                address = self.objects.lookup(table, module) if table else 0
+                if address and (value := self.objects.attribute(address, name)):
+                    values.append(value)
+        return values
 
     def module_files(self) -> dict[str, str]:
-        objects, found = self.objects, {}
-        for name, module in objects.scope(self.module_table()).items():
+        """Return the `__file__` of each module that has one."""
+        objects = self.objects
+        files = {}
+        for name, module in self.modules().items():
             with contextlib.suppress(Unreadable):
                 if "module" in objects.type_of(module).bases:
                     file = objects.lookup(objects.module_dict(module), "__file__")
                     if file and objects.type_of(file).name == "str":
-                        found[name] = objects.text(file, 4096)
-        return found
-
-    def gil_holder(self, futex: int, states: dict[int, ThreadState]) -> int | None:
-        """If this futex is the GIL's condition variable: the thread that has it, or 0."""
-        spans = [(self.runtime.address, self.runtime.size)]
-        spans += [(state, self.layout.interpreter_size) for state in self._states]
-        if self.layout.free_threaded or not any(0 <= futex - at < size for at, size in spans):
-            return None
-        # `last_holder` lies a few words before the condition variable.
-        near = self.memory.words((futex & ~7) - 72, 9)
-        return next((tid for tid, state in states.items() if state.address in near), 0)
+                        files[name] = objects.text(file)
+        return files

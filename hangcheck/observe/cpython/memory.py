@@ -1,87 +1,106 @@
-"""Another process's memory, read-only."""
+"""Read another process's memory.
+
+A look at a process follows many thousands of pointers, and most lead close to an earlier one. So
+memory is fetched in blocks, which are cached, and few reads cost a system call.
+"""
 
 import os
 from abc import ABC, abstractmethod
 
-_BLOCK = 2048
-_MOST_BLOCKS = 512
+_PAGE_SIZE = 4096
+_BLOCK_SIZE = 2048
+"""A block never crosses a page boundary, so either all of it is mapped or none."""
+_MOST_CACHED_BLOCKS = 512
+_LARGEST_READ = 1 << 23
+"""A size is often read from the process too, so a larger one is taken for garbage."""
 
 
 class Unreadable(Exception):
-    """The memory is gone, or does not hold what was expected: the program moved meanwhile."""
+    """The memory is gone, or does not hold what was expected, because the program has moved on."""
 
 
 class Memory(ABC):
-    """Reads are cached until `forget`, so one look sees each address once."""
+    """The memory of a 64-bit little-endian process. Reads are cached until `forget` is called."""
 
     def __init__(self) -> None:
         self._blocks: dict[int, memoryview] = {}
-        """As words, by their address over `_BLOCK`."""
+        """Each block as an array of words. The key is its address divided by the block size."""
 
     @abstractmethod
     def _bytes(self, address: int, size: int) -> bytes:
-        """As many of them as are there."""
+        """Read with no cache. The result is short if a part of the range is not mapped."""
 
     def forget(self) -> None:
+        """Empty the cache, so that later reads see the memory as it is then."""
         self._blocks.clear()
 
-    def _fetch(self, address: int, size: int) -> bytes:
+    def _read_exactly(self, address: int, size: int) -> bytes:
         try:
-            data = self._bytes(address, size) if address >= 4096 else b""
+            # An address in the first page is a null pointer plus the offset of some field.
+            data = self._bytes(address, size) if address >= _PAGE_SIZE else b""
         except (OSError, OverflowError):
             data = b""
         if len(data) != size:
             raise Unreadable(hex(address))
         return data
 
-    def _block(self, number: int) -> memoryview:
-        if len(self._blocks) > _MOST_BLOCKS:
+    def _load_block(self, number: int) -> memoryview:
+        if len(self._blocks) > _MOST_CACHED_BLOCKS:
             self._blocks.clear()
-        block = self._blocks[number] = memoryview(self._fetch(number * _BLOCK, _BLOCK)).cast("Q")
+        data = self._read_exactly(number * _BLOCK_SIZE, _BLOCK_SIZE)
+        block = self._blocks[number] = memoryview(data).cast("Q")
         return block
 
     def read(self, address: int, size: int) -> bytes:
-        if not 0 <= size <= 1 << 23:
+        """Return exactly `size` bytes. A range that spans blocks bypasses the cache."""
+        if not 0 <= size <= _LARGEST_READ:
             raise Unreadable(f"{size} bytes")
-        number, offset = divmod(address, _BLOCK)
-        if offset + size > _BLOCK:
-            return self._fetch(address, size)
-        data: bytes = (self._blocks.get(number) or self._block(number)).obj  # type: ignore[assignment]
+        number, offset = divmod(address, _BLOCK_SIZE)
+        if offset + size > _BLOCK_SIZE:
+            return self._read_exactly(address, size)
+        block = self._blocks.get(number) or self._load_block(number)
+        data: bytes = block.obj  # type: ignore[assignment]
         return data[offset : offset + size]
 
     def read_some(self, address: int, size: int) -> bytes:
-        """Up to the first byte that is not mapped."""
+        """Read up to the first byte that is not mapped, and never raise."""
         try:
             return self._bytes(address, size)
         except (OSError, OverflowError):
             return b""
 
     def word(self, address: int) -> int:
+        """Return the unsigned 64-bit word at an aligned address."""
         if address & 7:
             raise Unreadable(hex(address))
         try:
-            return self._blocks[address // _BLOCK][address % _BLOCK >> 3]
+            return self._blocks[address // _BLOCK_SIZE][address % _BLOCK_SIZE >> 3]
         except KeyError:
-            return self._block(address // _BLOCK)[address % _BLOCK >> 3]
+            return self._load_block(address // _BLOCK_SIZE)[address % _BLOCK_SIZE >> 3]
 
     def words(self, address: int, count: int) -> list[int]:
-        number, offset = divmod(address, _BLOCK)
-        if offset & 7 or not 0 <= count * 8 <= _BLOCK - offset:
+        number, offset = divmod(address, _BLOCK_SIZE)
+        if offset & 7 or not 0 <= count * 8 <= _BLOCK_SIZE - offset:
             return memoryview(self.read(address, count * 8)).cast("Q").tolist()
+        block = self._blocks.get(number) or self._load_block(number)
         first = offset >> 3
-        return (self._blocks.get(number) or self._block(number))[first : first + count].tolist()
+        return block[first : first + count].tolist()
 
     def signed(self, address: int, size: int = 8) -> int:
+        """Return the signed integer of `size` bytes at an address."""
         return int.from_bytes(self.read(address, size), "little", signed=True)
 
-    def c_string(self, address: int, most: int = 256) -> str:
-        data = self.read(address, min(most, 4096 - address % 4096))
-        if b"\0" not in data and len(data) < most:
-            data += self.read(address + len(data), most - len(data))
+    def c_string(self, address: int, limit: int = 256) -> str:
+        # The next page may not be mapped, so it is read only if the string goes on there.
+        data = self.read(address, min(limit, _PAGE_SIZE - address % _PAGE_SIZE))
+        if b"\0" not in data and len(data) < limit:
+            data += self.read(address + len(data), limit - len(data))
         return data.partition(b"\0")[0].decode(errors="replace")
 
 
 class LiveMemory(Memory):
+    """The memory of a running process. Reading /proc/PID/mem does not stop or wake the process."""
+
     def __init__(self, pid: int) -> None:
         super().__init__()
         self._fd = os.open(f"/proc/{pid}/mem", os.O_RDONLY | os.O_CLOEXEC)

@@ -1,52 +1,60 @@
-"""Find the web request, the queue's task or the test that a stack is working on."""
+"""Find the web request, the queue's task or the test that a stack is working on.
+
+No framework is known here. A library module names the functions and variables that tell of a
+request, and its `read_request` hook is called for each frame that has one of those.
+"""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from hangcheck.model.snapshot import Request
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import Program
-from hangcheck.observe.files import Files
 from hangcheck.scene.library import Library
 
 
-def _read(
-    program: Program, files: Files, raws: list[RawFrame], by_variable: Mapping[str, Library]
-) -> Iterator[Request]:
-    """Each library adds what its own frames know, from the outermost frame inwards."""
-    heap, request = ProcessHeap(program, list), Request()
-    by_function = program.known.with_trait("has request")
-    for raw in reversed(raws):
-        function = f"{files.module(raw.code.file)}.{raw.code.name}"
-        readers = [by_function.get(function)]
-        readers += [by_variable[name] for name in by_variable if name in raw.code.variables]
-        for library in filter(None, dict.fromkeys(readers)):
+def _ask_libraries(
+    program: Program,
+    stack: list[RawFrame],
+    by_variable: Mapping[str, Library],
+    stop_at_identity: bool = False,
+) -> Request:
+    """Let each library add what its own frames know, from the outermost frame inwards."""
+    heap = ProcessHeap(program)
+    by_function = program.libraries.with_trait("has request")
+    request = Request()
+    for raw in reversed(stack):
+        function = f"{program.files.module(raw.code.file)}.{raw.code.name}"
+        libraries = [by_function.get(function)]
+        libraries += [by_variable[name] for name in by_variable if name in raw.code.variables]
+        for library in filter(None, dict.fromkeys(libraries)):
             with contextlib.suppress(Unreadable):
                 variables = program.interpreter.variables(raw)
                 heap.ask(library, library.read_request, function, variables, request)
-            yield request
-
-
-def read_identity(program: Program, files: Files, raws: list[RawFrame]) -> int:
-    """Read no more than tells this request from the next one; 0 if nothing does."""
-    return next((each.identity for each in _read(program, files, raws, {}) if each.identity), 0)
-
-
-def read_request(program: Program, files: Files, raws: list[RawFrame]) -> Request | None:
-    by_variable = program.known.with_trait("request variable")
-    *_, request = Request(), *_read(program, files, raws, by_variable)
-    if not request.name:
-        return None
-    with contextlib.suppress(Unreadable):
-        own = (raw for raw in raws if files.is_own(raw.code.file))
-        request.has_time_limit = any(_limits_time(program, raw) for raw in own)
+            if stop_at_identity and request.identity:
+                return request
     return request
 
 
-def _limits_time(program: Program, raw: RawFrame) -> bool:
-    """Whether the frame is inside a block such as `async with asyncio.timeout(30)`."""
-    limits = program.known.with_trait("time limit")
-    kinds = map(program.objects.type_of, program.interpreter.managers(raw))
-    return any(base in limits for kind in kinds for base in kind.bases)
+def read_request_identity(program: Program, stack: list[RawFrame]) -> int:
+    """Read only what tells this request from the next one. Return 0 if nothing does."""
+    return _ask_libraries(program, stack, by_variable={}, stop_at_identity=True).identity
+
+
+def read_request(program: Program, stack: list[RawFrame]) -> Request | None:
+    request = _ask_libraries(program, stack, program.libraries.with_trait("request variable"))
+    if not request.name:
+        return None
+    with contextlib.suppress(Unreadable):
+        user_frames = (raw for raw in stack if program.files.is_own(raw.code.file))
+        request.has_time_limit = any(_is_inside_time_limit(program, raw) for raw in user_frames)
+    return request
+
+
+def _is_inside_time_limit(program: Program, raw: RawFrame) -> bool:
+    """Return True if the frame is inside a block such as `async with asyncio.timeout(30)`."""
+    limiting_types = program.libraries.with_trait("time limit")
+    kinds = map(program.objects.type_of, program.interpreter.open_context_managers(raw))
+    return any(base in limiting_types for kind in kinds for base in kind.bases)

@@ -1,7 +1,8 @@
-"""All that a loop could be keeping its work in, read closely once its variables show no change.
+"""Read all that a loop could be keeping its work in, once its variables have shown no change.
 
 That is whatever its variables lead to, the globals of the user's functions that it calls, the
-contents of arrays and databases, and the names of files.
+contents of arrays and databases, and the names of files. A loop that is taken for stalled may be
+ended, so this close reading also says whether it had to leave anything out.
 """
 
 import contextlib
@@ -9,193 +10,221 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 
 from hangcheck.observe.cpython import buffers, bytecode, fields
-from hangcheck.observe.cpython.digest import is_constant
+from hangcheck.observe.cpython.digest import cannot_show_progress
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.objects import Type
+from hangcheck.observe.cpython.objects import TypeObject
 from hangcheck.observe.cpython.program import Program
 from hangcheck.observe.cpython.shapes import Shapes
 
-_MOST_OBJECTS, _MOST_ITEMS, _MOST_TEXTS = 1500, 100, 60
+_MOST_OBJECTS = 1500
+_MOST_ITEMS = 100
+_LARGEST_STRUCT = 128
+_MOST_PATHS = 60
 _LONGEST_PATH = 250
-_HIGHEST_FD, _MOST_FDS = 256, 12
-_PLAIN = ("int", "bool", "float", "str", "bytes", "NoneType")
+_MOST_BARE_DESCRIPTORS = 12
+_STANDARD_ERROR = 2
+_LIKELY_DESCRIPTORS = range(_STANDARD_ERROR + 1, 256)
+_SCALAR_TYPES = ("int", "bool", "float", "str", "bytes", "NoneType")
+_NUMBER_TYPES = {"int", "float", "complex", "numpy.number"}
+_SKIPPED_TYPE_PREFIXES = ("weakref.", "_collections._tuplegetter")
+
+ObjectState = tuple[Hashable, list[int], bool]
+"""An object's own value, the objects that it leads to, and False if those are a library's."""
 
 
-def _is_self_contained(kind: Type) -> bool:
-    """Whether all the state of a native type is in its struct, as a number's is."""
-    is_number = not {"int", "float", "complex", "numpy.number"}.isdisjoint(kind.bases)
-    return (
-        is_number or kind.name.startswith(("itertools.", "datetime.")) or "_iterator" in kind.name
-    )
+def _is_self_contained(kind: TypeObject) -> bool:
+    """Return True if all the state of a native type is in its struct, as that of a number is."""
+    if not _NUMBER_TYPES.isdisjoint(kind.bases):
+        return True
+    return kind.name.startswith(("itertools.", "datetime.")) or "_iterator" in kind.name
 
 
 @dataclass(slots=True)
 class Contents:
-    """Digests, by the name from which each was reached."""
+    """The result of a close reading. Each digest's key is the variable that led to it."""
 
     own: dict[Hashable, int] = field(default_factory=dict)
-    """The user's objects, and the data in any array or database."""
+    """The digests of the user's objects, and of the data in any array or database."""
     foreign: dict[Hashable, int] = field(default_factory=dict)
-    """What libraries' objects keep for themselves, much of which changes with every call."""
+    """The digests of libraries' objects behind the user's variables. Many change with each call."""
     passing: dict[Hashable, int] = field(default_factory=dict)
-    """The same, where only the frame of a library's call leads to it."""
+    """The digests of the objects behind the variables of libraries' frames."""
     texts: dict[str, None] = field(default_factory=dict)
-    """The strings that may name a file or a folder."""
+    """The strings that may name a file or a folder, in the order in which they were found."""
     descriptors: set[int] = field(default_factory=set)
     """The files that the user's code has open, but for its standard streams."""
     numbers: set[int] = field(default_factory=set)
     """The user's small numbers, any of which may be a bare descriptor."""
     is_complete: bool = True
+    """Nothing was left out, so two equal readings mean that the state has repeated."""
     is_backing_off: bool = False
     """The innermost frame is in the `except` clause of a loop, as between two tries."""
     failure: tuple[str, int] | None = None
-    """The type and the address of an exception that was come across."""
+    """The type and the address of an exception that the reading came across."""
 
 
-class Stores:
-    def __init__(self, program: Program, shapes: Shapes, ignored: set[str]) -> None:
-        """`ignored` has the attributes, keys and globals whose changes are mere motion."""
-        self._ignored = ignored
-        self._program, self._objects, self._shapes = program, program.objects, shapes
-        self.contents = Contents()
+class ContentsReader:
+    """Builds one Contents. An object that several variables lead to counts for the first."""
+
+    def __init__(self, program: Program, shapes: Shapes, motion_names: set[str]) -> None:
+        """The attributes, keys and globals in `motion_names` are skipped."""
+        self._program = program
+        self._objects = program.objects
+        self._shapes = shapes
+        self._motion_names = motion_names
         self._seen: set[int] = set()
+        self.contents = Contents()
 
-    def add(self, key: Hashable, address: int, is_own: bool) -> None:
-        """Walk all that one variable leads to."""
-        parts: dict[bool, list[Hashable]] = {True: [], False: []}
-        queue = [(address, is_own)]
-        for each, own in queue:  # The queue grows as it is walked.
+    def add_variable(self, key: Hashable, address: int, in_user_frame: bool) -> None:
+        """Digest all that one variable leads to."""
+        user_values: list[Hashable] = []
+        library_values: list[Hashable] = []
+        queue = [(address, in_user_frame)]
+        for each, is_users in queue:  # The queue grows as it is walked.
             try:
-                value, inner, stays_own = self._read(each, own)
+                value, referents, passes_ownership = self._read_object(each, is_users)
             except Unreadable:
-                continue  # It was freed just now, and whatever held it has changed.
-            # A library's call makes arrays for its own use, which is no storing.
-            is_data = isinstance(value, buffers.Data) and (is_own or self._is_shaped(each))
-            parts[own or is_data].append(value)
-            queue += [(address, own and stays_own) for address in inner if address]
-        self.contents.own[key] = hash(tuple(parts[True]))
-        (self.contents.foreign if is_own else self.contents.passing)[key] = hash(
-            tuple(parts[False])
-        )
+                continue  # The object was freed just now, and whatever held it has changed.
+            # A library's call makes arrays for its own use, which is not the storing of work.
+            is_data = isinstance(value, buffers.DataDigest)
+            is_stored_data = is_data and (in_user_frame or self._is_described(each))
+            if is_users or is_stored_data:
+                user_values.append(value)
+            else:
+                library_values.append(value)
+            queue += [(inner, is_users and passes_ownership) for inner in referents if inner]
+        self.contents.own[key] = hash(tuple(user_values))
+        library_digests = self.contents.foreign if in_user_frame else self.contents.passing
+        library_digests[key] = hash(tuple(library_values))
 
-    def _is_shaped(self, address: int) -> bool:
-        with contextlib.suppress(Unreadable):
-            return bool(self._shapes.name(address))
-        return False
-
-    def add_texts(self, texts: Iterable[str]) -> None:
+    def add_possible_paths(self, texts: Iterable[str]) -> None:
         for text in texts:
-            if len(self.contents.texts) < _MOST_TEXTS and 0 < len(text) < _LONGEST_PATH:
+            if len(self.contents.texts) < _MOST_PATHS and 0 < len(text) < _LONGEST_PATH:
                 self.contents.texts[text] = None
 
-    def _read(self, address: int, own: bool) -> tuple[Hashable, list[int], bool]:
-        """An object's own value, what it leads to, and whether that is still the user's."""
-        objects, kind = self._objects, self._objects.type_of(address)
-        if kind.name in _PLAIN:
-            return self._plain(address, kind, own), [], own
+    def _is_described(self, address: int) -> bool:
+        with contextlib.suppress(Unreadable):
+            return bool(self._shapes.shape_name(address))
+        return False
+
+    def _read_object(self, address: int, is_users: bool) -> ObjectState:
+        kind = self._objects.type_of(address)
+        if kind.name in _SCALAR_TYPES:
+            return self._read_scalar(address, kind, is_users), [], True
         if address in self._seen:
-            return None, [], own
+            return None, [], True
         self._seen.add(address)
         if len(self._seen) > _MOST_OBJECTS:
             self.contents.is_complete = False
-            return None, [], own
+            return None, [], True
         if "BaseException" in kind.bases:
-            self.contents.failure = (kind.name.rpartition(".")[2], address)
-            return kind.name, [], own
+            self.contents.failure = (kind.short_name, address)
+            return kind.name, [], True
         if kind.name in ("function", "method"):
-            return None, self._named_by(address), own
-        if data := buffers.read(objects, address, kind):
+            return None, self._named_by_function(address), True
+        if data := buffers.digest_buffer(self._objects, address, kind):
             self.contents.is_complete &= data.is_whole
-            return data, [], own
-        if self._shapes.name(address):
-            return self._shaped(address, own)
+            return data, [], True
+        if self._shapes.shape_name(address):
+            return self._read_described(address, is_users)
         if any(base.startswith("pathlib.") for base in kind.bases):
-            return None, self._path(address), own
-        # Chance is no progress, but a search by chance does not repeat itself either.
-        self.contents.is_complete &= "_random.Random" not in kind.bases
-        if is_constant(kind) or kind.name.startswith(("weakref.", "_collections._tuplegetter")):
-            return kind.name, [], own
-        return self._container(address, kind)
+            self._add_path_object(address)
+            return None, [], True
+        if "_random.Random" in kind.bases:
+            # Chance is no progress, but a search by chance does not repeat itself either.
+            self.contents.is_complete = False
+        if cannot_show_progress(kind) or kind.name.startswith(_SKIPPED_TYPE_PREFIXES):
+            return kind.name, [], True
+        return self._read_container_or_instance(address, kind)
 
-    def _plain(self, address: int, kind: Type, own: bool) -> Hashable:
+    def _read_scalar(self, address: int, kind: TypeObject, is_users: bool) -> Hashable:
         objects = self._objects
         if kind.name == "str":
             text = objects.text(address)
-            self.add_texts([text] if own else [])
+            if is_users:
+                self.add_possible_paths([text])
             return objects.length(address), text
         if kind.name == "bytes":
             return objects.length(address), objects.raw_bytes(address, 4096)
         if kind.name == "float":
             return objects.field(address, fields.FLOAT_VALUE)
         number = objects.integer(address)
-        if own and number and 2 < number < _HIGHEST_FD and len(self.contents.numbers) < _MOST_FDS:
+        may_be_descriptor = is_users and number is not None and number in _LIKELY_DESCRIPTORS
+        if number and may_be_descriptor and len(self.contents.numbers) < _MOST_BARE_DESCRIPTORS:
             self.contents.numbers.add(number)
         return number
 
-    def _container(self, address: int, kind: Type) -> tuple[Hashable, list[int], bool]:
+    def _read_container_or_instance(self, address: int, kind: TypeObject) -> ObjectState:
         objects = self._objects
-        is_own = not kind.python or self._program.is_own(kind)
-        if frame := self._program.interpreter.generator_frame(address):
-            return frame.offset, list(self._program.interpreter.variables(frame).values()), True
-        named = objects.attributes(address) if kind.python else {}
-        inner = [value for name, value in named.items() if name not in self._ignored]
-        if (items := objects.items(address)) is None:
-            # A native object may keep its state behind a pointer, where it cannot be compared.
-            size = min(kind.native_size - objects.header, 128)
-            self.contents.is_complete &= size <= 0 or _is_self_contained(kind)
-            return objects.memory.read(address + objects.header, max(size, 0)), inner, is_own
-        if len(items) > _MOST_ITEMS:  # Where each item lies tells when one has been replaced.
-            self.contents.is_complete &= objects.type_of(items[0]).name in (*_PLAIN, "tuple")
-            return hash(tuple(items)), inner + items[:: len(items) // _MOST_ITEMS], is_own
+        interpreter = self._program.interpreter
+        if frame := interpreter.generator_frame(address):
+            return frame.offset, list(interpreter.variables(frame).values()), True
+        passes_ownership = not kind.is_python_class or self._program.is_user_class(kind)
+        attributes = objects.attributes(address) if kind.is_python_class else {}
+        referents = [value for name, value in attributes.items() if name not in self._motion_names]
+        items = objects.items(address)
+        if items is None:
+            return self._read_native_part(address, kind), referents, passes_ownership
+        if len(items) > _MOST_ITEMS:
+            # An item's address tells when it has been replaced, but not when it changes in place.
+            are_immutable = objects.type_of(items[0]).name in (*_SCALAR_TYPES, "tuple")
+            self.contents.is_complete &= are_immutable
+            sample = items[:: len(items) // _MOST_ITEMS]
+            return hash(tuple(items)), referents + sample, passes_ownership
         if "dict" in kind.bases:
-            pairs = (
-                pair for pair in objects.pairs(address) if objects.key(pair[0]) not in self._ignored
-            )
-            items = [part for pair in pairs for part in pair]
-        return len(items), inner + items, is_own
+            items = []
+            for key, value in objects.dict_pairs(address):
+                if objects.short_text(key) not in self._motion_names:
+                    items += (key, value)
+        return len(items), referents + items, passes_ownership
 
-    def _shaped(self, address: int, own: bool) -> tuple[Hashable, list[int], bool]:
-        """What is waited on changes with each wait. A file's position or a database's do not."""
-        obj, shape = self._shapes.add(address), self._shapes.shape(address)
-        if obj is None or not shape.plain:
-            is_file = obj is not None and obj.type == "_io._IOBase" and own
-            if is_file and obj and obj.values.get("fd", 3) > 2:
-                self.contents.descriptors.add(obj.values.get("fd", 0))
-                return buffers.stream_state(self._objects, address), [], own
-            return None, [], own
-        links = [key for keys in obj.links.values() for key in keys]
-        return buffers.Data(obj.values.get("changes", 0), is_whole=True), links, False
+    def _read_native_part(self, address: int, kind: TypeObject) -> bytes:
+        size = min(kind.native_size - self._objects.header, _LARGEST_STRUCT)
+        if size > 0 and not _is_self_contained(kind):
+            # A native object may keep its state behind a pointer, where it cannot be compared.
+            self.contents.is_complete = False
+        return self._objects.memory.read(address + self._objects.header, max(size, 0))
 
-    def _named_by(self, function: int) -> list[int]:
-        """The globals and the closure of one of the user's functions."""
-        objects, owner = self._objects, self._objects.bound_to(function)
-        function = objects.field(function, fields.METHOD_FUNCTION) if owner else function
-        if objects.type_of(function).name != "function":
+    def _read_described(self, address: int, is_users: bool) -> ObjectState:
+        """A lock or a queue changes with each wait, and is skipped. A file or a database counts."""
+        obj = self._shapes.copy(address)
+        if obj is None:
+            return None, [], True
+        if self._shapes.shape(address).plain:
+            links = [key for keys in obj.links.values() for key in keys]
+            return buffers.DataDigest(obj.values.get("changes", 0), is_whole=True), links, False
+        descriptor = obj.values.get("fd")  # A file that lies in memory has none.
+        is_standard_stream = descriptor is not None and descriptor <= _STANDARD_ERROR
+        if obj.type != "_io._IOBase" or not is_users or is_standard_stream:
+            return None, [], True
+        if descriptor is not None:
+            self.contents.descriptors.add(descriptor)
+        return buffers.digest_open_file(self._objects, address), [], True
+
+    def _named_by_function(self, address: int) -> list[int]:
+        """Return a function's `self` and closure and, for one of the user's, all that it names."""
+        objects = self._objects
+        owner = objects.bound_self(address)
+        if owner:
+            address = objects.field(address, fields.METHOD_FUNCTION)
+        if objects.type_of(address).name != "function":
             return [owner]
-        found = self._program.referents.function(function)
-        if not self._program.module(found.globals).own:
-            return [owner, *found.closure.values()]  # A decorator's wrapper leads to the user's.
-        scope, names = objects.scope(found.globals), bytecode.names_in(objects, found.code)
-        constants = bytecode.constants(objects, found.code)
-        self.add_texts(objects.key(each) for each in constants)
-        # A method that is called on `self` shows among the names, but not among the globals.
-        methods = [
-            objects.attribute(owner, name) for name in names if owner and name not in self._ignored
-        ]
-        variables = [v for name, v in found.closure.items() if name not in self._ignored]
-        return [
-            owner,
-            *methods,
-            *variables,
-            *(scope.get(n, 0) for n in names if n not in self._ignored),
-        ]
+        function = self._program.referents.function_at(address)
+        if not self._program.module_with_globals(function.globals).is_user_code:
+            return [owner, *function.closure.values()]  # A decorator's wrapper leads to the user's.
+        constants = bytecode.constants_of(objects, function.code)
+        self.add_possible_paths(map(objects.short_text, constants))
+        skipped = self._motion_names
+        names = [name for name in bytecode.names_of(objects, function.code) if name not in skipped]
+        module_globals = objects.namespace(function.globals)
+        # The code's names mix globals and attributes, so each is also tried on `self`.
+        attributes = [objects.attribute(owner, name) for name in names] if owner else []
+        closure = [value for name, value in function.closure.items() if name not in skipped]
+        return [owner, *attributes, *closure, *(module_globals.get(name, 0) for name in names)]
 
-    def _path(self, address: int) -> list[int]:
+    def _add_path_object(self, address: int) -> None:
         """A path keeps its text as a list of parts, under a name that differs between releases."""
         attributes = self._objects.attributes(address)
-        parts = attributes.get("_parts") or attributes.get("_raw_paths")
-        texts = (
-            [self._objects.key(part) for part in self._objects.items(parts) or ()] if parts else []
-        )
-        self.add_texts(["/".join(texts)])
-        return []
+        if parts := attributes.get("_parts") or attributes.get("_raw_paths"):
+            texts = map(self._objects.short_text, self._objects.items(parts) or ())
+            self.add_possible_paths(["/".join(texts)])

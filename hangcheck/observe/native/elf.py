@@ -1,106 +1,162 @@
-"""The little that is needed of a 64-bit ELF file.
+"""Read the little that is needed of a 64-bit ELF file: its segments and a few of its symbols.
 
-pyelftools takes longer to import than a look takes, and seconds for jaxlib's symbol table.
+pyelftools takes longer to import than a look takes, and seconds for jaxlib's symbol table. The
+structs are those of elf(5). Offsets in the file are not checked, so callers catch `DAMAGED`.
 """
 
-import contextlib
 import functools
 import itertools
 import mmap
 import struct
 from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 DAMAGED = (OSError, ValueError, IndexError, TypeError, OverflowError, struct.error)
-_SYMBOL = struct.Struct("<IBBHQQ")
-_DYNSYM, _SYMTAB, _LOAD, _FRAME_INDEX = 11, 2, 1, 0x6474E550
-_FUNCTIONS = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
+"""The errors that reading a missing or damaged file can raise."""
+
+_MAGIC_64_BIT_LITTLE_ENDIAN = b"\x7fELF\x02\x01"
+_SEGMENT_TABLE = struct.Struct("<32xQ14xHH")  # Elf64_Ehdr: e_phoff, e_phentsize, e_phnum
+_SECTION_TABLE = struct.Struct("<40xQ10xHH")  # Elf64_Ehdr: e_shoff, e_shentsize, e_shnum
+_SEGMENT = struct.Struct("<I4xQQ")  # Elf64_Phdr: p_type, p_offset, p_vaddr
+_SECTION = struct.Struct("<4xI16xQQI")  # Elf64_Shdr: sh_type, sh_offset, sh_size, sh_link
+_SYMBOL = struct.Struct("<IBxHQQ")  # Elf64_Sym, without st_other
+_PT_LOAD = 1
+_PT_GNU_EH_FRAME = 0x6474E550
+_SHT_SYMTAB = 2
+_SHT_DYNSYM = 11
+_FUNCTION_TYPES = (2, 10)  # STT_FUNC and STT_GNU_IFUNC
 
 
-class _Table(NamedTuple):
-    symbols: slice
+class SymbolSpan(NamedTuple):
+    address: int
+    size: int
+
+
+class ElfSegment(NamedTuple):
+    address: int
+    offset: int
+    """The segment's position in the file."""
+
+
+class _SymbolEntry(NamedTuple):
+    name_offset: int
+    info: int
+    section: int
+    """This is 0 for a symbol that the file only imports."""
+    value: int
+    size: int
+
+
+class _SymbolTable(NamedTuple):
+    """The parts of the file that hold a table's entries and their names."""
+
+    entries: slice
     names: slice
 
 
 class Elf:
-    """Addresses count from the start of the file's first mapping."""
+    """One ELF file. All addresses count from the start of the file's first mapping."""
 
     def __init__(self, path: str) -> None:
         with open(path, "rb") as file:
-            self.data = data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        if data[:6] != b"\x7fELF\x02\x01":
-            raise ValueError(f"{path} is no 64-bit ELF file")
-        start, size, count = struct.unpack_from("<Q14xHH", data, 32)
-        segments = [struct.unpack_from("<I4xQQ", data, start + n * size) for n in range(count)]
-        self._base: int = min((at, at - offset) for kind, offset, at in segments if kind == _LOAD)[
-            1
-        ]
-        self._loads: list[tuple[int, int]] = [
-            (at - self._base, offset) for kind, offset, at in segments if kind == _LOAD
-        ]
-        indexes = [(offset, at) for kind, offset, at in segments if kind == _FRAME_INDEX]
-        self.frame_index = next(((offset, at - self._base) for offset, at in indexes), None)
-        """Where .eh_frame_hdr is in the file, and in memory."""
+            self.data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        if self.data[:6] != _MAGIC_64_BIT_LITTLE_ENDIAN:
+            raise ValueError(f"{path} is not a 64-bit ELF file")
+        headers = self._read_headers(_SEGMENT_TABLE, _SEGMENT)
+        first = min(ElfSegment(address, at) for kind, at, address in headers if kind == _PT_LOAD)
+        self._base = first.address - first.offset
+        """The address that the file itself gives to its first byte."""
+        segments = [(kind, ElfSegment(address - self._base, at)) for kind, at, address in headers]
+        self._loaded_segments = [segment for kind, segment in segments if kind == _PT_LOAD]
+        self.frame_index = next((each for kind, each in segments if kind == _PT_GNU_EH_FRAME), None)
+        """The section .eh_frame_hdr, which lists the unwinding rules by function."""
+
+    def _read_headers(self, table: struct.Struct, header: struct.Struct) -> list[tuple[int, ...]]:
+        start, size, count = table.unpack_from(self.data)
+        return [header.unpack_from(self.data, start + index * size) for index in range(count)]
 
     def offset_of(self, address: int) -> int:
-        at, offset = max(load for load in self._loads if load[0] <= address)
-        return offset + address - at
+        """Return the position in the file of what is mapped at an address."""
+        segment = max(each for each in self._loaded_segments if each.address <= address)
+        return segment.offset + address - segment.address
 
-    def _tables(self, kind: int) -> Iterator[_Table]:
-        start, size, count = struct.unpack_from("<Q10xHH", self.data, 40)
-        rows = [struct.unpack_from("<4xI16xQQI", self.data, start + n * size) for n in range(count)]
-        spans = [slice(offset, offset + length) for _, offset, length, _ in rows]
-        return (_Table(spans[n], spans[row[3]]) for n, row in enumerate(rows) if row[0] == kind)
+    def _symbol_tables(self, *section_types: int) -> Iterator[_SymbolTable]:
+        sections = self._read_headers(_SECTION_TABLE, _SECTION)
+        spans = [slice(offset, offset + size) for _, offset, size, _ in sections]
+        for wanted_type in section_types:
+            for span, (section_type, _, _, names_section) in zip(spans, sections, strict=True):
+                if section_type == wanted_type:
+                    yield _SymbolTable(span, spans[names_section])
 
-    def _where(
-        self, table: _Table, word: int, wanted: Collection[int]
-    ) -> Iterator[tuple[int, ...]]:
-        """The defined symbols whose name (0) or value (1) is wanted. The scan runs in C."""
-        rows = memoryview(self.data)[table.symbols]
-        column = rows.cast("Q")[1::3] if word else rows.cast("I")[::6]
-        numbers = itertools.compress(itertools.count(), map(wanted.__contains__, column))
-        found = (_SYMBOL.unpack_from(rows, number * _SYMBOL.size) for number in numbers)
-        return (symbol for symbol in found if symbol[3])
+    def _defined_symbols(
+        self, table: _SymbolTable, field: Literal["name", "value"], wanted: Collection[int]
+    ) -> Iterator[_SymbolEntry]:
+        """Yield the symbols whose name's offset, or whose value, is among those wanted.
 
-    def places(self, names: Collection[bytes]) -> dict[bytes, tuple[int, int]]:
-        """The address and size of each."""
-        for table in itertools.chain(self._tables(_DYNSYM), self._tables(_SYMTAB)):
-            start, end = table.names.start, table.names.stop
-            at = {self.data.find(name + b"\0", start, end) - start: name for name in names}
-            symbols = self._where(table, 0, at) if max(at) >= 0 else ()
-            if found := {at[s[0]]: (s[4] - self._base, s[5]) for s in symbols}:
-                return found
+        A table may be huge. So one column is sliced out of it, and the scan runs entirely in C.
+        """
+        rows = memoryview(self.data)[table.entries]
+        column = rows.cast("I")[::6] if field == "name" else rows.cast("Q")[1::3]
+        for index in itertools.compress(itertools.count(), map(wanted.__contains__, column)):
+            symbol = _SymbolEntry(*_SYMBOL.unpack_from(rows, index * _SYMBOL.size))
+            if symbol.section:
+                yield symbol
+
+    def find_symbols(self, names: Collection[bytes]) -> dict[bytes, SymbolSpan]:
+        """Look these names up, in the first symbol table that defines any of them."""
+        for table in self._symbol_tables(_SHT_DYNSYM, _SHT_SYMTAB):
+            name_by_offset = {}
+            for name in names:
+                position = self.data.find(name + b"\0", table.names.start, table.names.stop)
+                if position >= 0:
+                    name_by_offset[position - table.names.start] = name
+            symbols = self._defined_symbols(table, "name", name_by_offset) if name_by_offset else ()
+            spans = {
+                name_by_offset[symbol.name_offset]: SymbolSpan(
+                    symbol.value - self._base, symbol.size
+                )
+                for symbol in symbols
+            }
+            if spans:
+                return spans
         return {}
 
-    def functions(self, starts: Collection[int]) -> dict[int, str]:
-        """The name of the function that starts at each address, where it has one."""
-        found: dict[int, str] = {}
-        for table in itertools.chain(self._tables(_SYMTAB), self._tables(_DYNSYM)):
-            wanted = {start + self._base for start in starts if start not in found}
-            for name, kind, _, _, value, _ in self._where(table, 1, wanted) if wanted else ():
-                if kind & 15 in _FUNCTIONS and value - self._base not in found:
-                    at = table.names.start + name
-                    found[value - self._base] = _spelt(self.data[at : self.data.find(b"\0", at)])
-        return found
+    def function_names(self, starts: Collection[int]) -> dict[int, str]:
+        """Return the name of the function that starts at each address, where it has one."""
+        names: dict[int, str] = {}
+        for table in self._symbol_tables(_SHT_SYMTAB, _SHT_DYNSYM):
+            unnamed = {start + self._base for start in starts if start not in names}
+            if not unnamed:
+                break
+            for symbol in self._defined_symbols(table, "value", unnamed):
+                start = symbol.value - self._base
+                if symbol.info & 15 in _FUNCTION_TYPES and start not in names:
+                    position = table.names.start + symbol.name_offset
+                    names[start] = _demangled(self.data[position : self.data.find(b"\0", position)])
+        return names
 
 
 @functools.cache
-def _demangler() -> Callable[[bytes], bytes | None]:
-    import ctypes
+def _load_demangler() -> Callable[[bytes], bytes | None]:
+    import ctypes  # Few looks meet a C++ name, so the others need not load this.
 
     runtime = ctypes.CDLL("libstdc++.so.6")
-    demangle, runtime.free.argtypes = runtime["__cxa_demangle"], [ctypes.c_void_p]
-    demangle.restype = ctypes.c_void_p
+    runtime.free.argtypes = [ctypes.c_void_p]
+    cxa_demangle = runtime["__cxa_demangle"]
+    cxa_demangle.restype = ctypes.c_void_p
 
-    def spell(name: bytes) -> bytes | None:
-        text = demangle(name, None, None, None)
-        with contextlib.ExitStack() as stack:
-            stack.callback(runtime.free, text)
+    def demangle(name: bytes) -> bytes | None:
+        text = cxa_demangle(name, None, None, None)
+        try:
             return ctypes.string_at(text) if text else None
+        finally:
+            runtime.free(text)
 
-    return spell
+    return demangle
 
 
-def _spelt(name: bytes) -> str:
-    plain = _demangler()(name.partition(b".")[0]) if name.startswith(b"_Z") else None
-    return (plain or name).decode(errors="replace")
+def _demangled(name: bytes) -> str:
+    """Spell out a C++ name, without any suffix such as ".cold" that the compiler has added."""
+    if name.startswith(b"_Z"):
+        name = _load_demangler()(name.partition(b".")[0]) or name
+    return name.decode(errors="replace")

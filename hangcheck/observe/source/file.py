@@ -1,6 +1,11 @@
-"""A source file: its lines, and the scope that each belongs to."""
+"""A source file: its lines, and the scope that each line belongs to.
+
+Most files on a stack are needed only for the text of one line. So a file is parsed only when a
+scope is first asked for, and each function is analysed only when it is itself asked for.
+"""
 
 import ast
+import contextlib
 import functools
 import os
 import stat
@@ -10,127 +15,144 @@ from collections.abc import Container
 from dataclasses import replace
 
 from hangcheck.model.snapshot import Site
-from hangcheck.observe.source.loops import idle_names
-from hangcheck.observe.source.scope import Scope, study
-from hangcheck.observe.source.syntax import (
-    FUNCTIONS,
-    Plain,
-    bound,
-)
+from hangcheck.observe.source.loops import motion_names_in_file
+from hangcheck.observe.source.scope import Scope, fill_scope
+from hangcheck.observe.source.syntax import FUNCTIONS, Normaliser, bound
 
-_LARGEST = 2_000_000
+_LARGEST_FILE = 2_000_000
+_LONGEST_LINE = 2000
 
 
 class SourceFile:
     def __init__(self, lines: list[str], is_read: bool = True) -> None:
-        self.lines, self.is_read = lines, is_read
-        self._scopes: dict[ast.AST, Scope] = {}
-        self._at: dict[tuple[int, str], Scope | None] = {}
+        self.lines = lines
+        self.is_read = is_read
+        """This is False for a file that could not be read, whose code may thus do anything."""
+        self._scope_by_node: dict[ast.AST, Scope] = {}
+        self._scope_by_place: dict[tuple[int, str], Scope | None] = {}
 
     def line(self, number: int) -> str:
-        return self.lines[number - 1][:2000] if 0 < number <= len(self.lines) else ""
+        """Return a line, counted from 1, or "" if the file has no such line."""
+        return self.lines[number - 1][:_LONGEST_LINE] if 0 < number <= len(self.lines) else ""
 
     @functools.cached_property
     def tree(self) -> ast.Module | None:
+        """The syntax tree, or None if the file does not parse."""
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ast.parse("\n".join(self.lines))
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return None  # Among other things, syntax newer than the Python that hangcheck runs on.
+            return None  # The syntax may just be newer than the Python that hangcheck runs on.
 
     @functools.cached_property
-    def roots(self) -> list[ast.AST]:
-        if (tree := self.tree) is None:
-            return []
-        try:
-            Plain(tree).visit(tree)
-        except RecursionError:
-            return []
-        return [tree, *(node for node in ast.walk(tree) if isinstance(node, FUNCTIONS))]
-
-    @functools.cached_property
-    def idle_names(self) -> set[str]:
-        return idle_names(self.roots[0]) if self.roots else set()
-
-    def _scope(self, root: ast.AST) -> Scope:
-        if root not in self._scopes:
-            scope = Scope(getattr(root, "name", "<module>"))
+    def normalised_tree(self) -> ast.Module | None:
+        """The same tree, once `Normaliser` has changed it in place."""
+        if self.tree is not None:
             try:
-                self._scopes[root] = study(root, scope)
+                Normaliser(self.tree).visit(self.tree)
             except RecursionError:
-                self._scopes[root] = scope
-        return self._scopes[root]
+                return None
+        return self.tree
+
+    @functools.cached_property
+    def functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+        """All functions in the file. Each comes before those that are nested in it."""
+        tree = self.normalised_tree
+        return [node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)] if tree else []
+
+    @property
+    def scope_nodes(self) -> list[ast.AST]:
+        """The module and its functions. This is empty if the file does not parse."""
+        return [self.normalised_tree, *self.functions] if self.normalised_tree else []
+
+    @functools.cached_property
+    def motion_names(self) -> set[str]:
+        """The attributes, keys and globals whose changes are no progress, in any function."""
+        return motion_names_in_file(self.normalised_tree) if self.normalised_tree else set()
+
+    def _scope_of_node(self, node: ast.AST) -> Scope:
+        if node not in self._scope_by_node:
+            scope = Scope(getattr(node, "name", "<module>"))
+            with contextlib.suppress(RecursionError):  # The part that was filled in is still true.
+                fill_scope(scope, node)
+            self._scope_by_node[node] = scope
+        return self._scope_by_node[node]
+
+    def _functions_around(self, line: int) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
+        return [each for each in self.functions if each.lineno <= line <= (each.end_lineno or 0)]
 
     def scope(self, line: int, name: str) -> Scope | None:
-        """The scope that a frame runs in; for a lambda, the one around it."""
-        if (line, name) not in self._at:
-            around = self.roots[:1] + [
-                root
-                for root in self.roots
-                if isinstance(root, FUNCTIONS)
-                and name != "<module>"
-                and root.lineno <= line <= (root.end_lineno or 0)
-            ]
-            named = [root for root in around if getattr(root, "name", "") == name] or around
-            self._at[line, name] = self._scope(named[-1]) if named else None
-        return self._at[line, name]
+        """Return the scope of a frame, given its line and its function's name.
 
-    def _binder(self, root: ast.AST, target: str) -> str:
-        """The function whose variable an expression is; empty if it is an attribute."""
-        name = target.partition("[")[0]
-        if "." in target:
+        A lambda or a comprehension gets the scope around it.
+        """
+        if (line, name) not in self._scope_by_place:
+            around = [] if name == "<module>" else self._functions_around(line)
+            candidates = [function for function in around if function.name == name] or around
+            node = candidates[-1] if candidates else self.normalised_tree
+            self._scope_by_place[line, name] = self._scope_of_node(node) if node else None
+        return self._scope_by_place[line, name]
+
+    def _owner_of_variable(self, node: ast.AST, expression: str) -> str:
+        """Return the function whose variable an expression is, or "" if it is an attribute."""
+        if "." in expression:
             return ""
-        if name != target:  # An item of a container is no more known than a parameter.
-            return getattr(root, "name", "")
-        line = getattr(root, "lineno", 0)
-        for outer in reversed(self.roots):
-            if isinstance(outer, FUNCTIONS) and outer.lineno <= line <= (outer.end_lineno or 0):
-                if name in bound(outer):
-                    return outer.name
+        if "[" in expression:  # A container's item is as unknown as a parameter, and counts as one.
+            return getattr(node, "name", "")
+        if isinstance(node, FUNCTIONS):
+            for function in reversed(self._functions_around(node.lineno)):
+                if expression in bound(function):
+                    return function.name
         return "<module>"
 
     @functools.cached_property
-    def _sites(self) -> list[Site]:
+    def _sites_without_file(self) -> list[Site]:
+        sites = []
+        for node in self.scope_nodes:
+            scope = self._scope_of_node(node)
+            for line, method, target in scope.sync_calls:
+                owner = self._owner_of_variable(node, target)
+                sites.append(Site(method, target, "", line, scope.name, owner))
+        return sites
+
+    def sites(self, file: str, named: Container[str] | None = None) -> list[Site]:
+        """Return the calls of `put`, `set`, `acquire` and the like, under the given file name.
+
+        `named` has all that the program's code names, if that is known. A function that is not in
+        there is never called.
+        """
         return [
-            Site(method, target, "", line, scope.name, self._binder(root, target))
-            for root, scope in zip(self.roots, map(self._scope, self.roots), strict=True)
-            for line, method, target in scope.calls
+            replace(site, file=file, is_uncalled=named is not None and site.function not in named)
+            for site in self._sites_without_file
         ]
 
     @functools.cached_property
     def names(self) -> set[str]:
-        """What its code names; and the functions that a decorator or a base class may call."""
-        found = {"<module>"}
-        for node in (node for tree in self.roots[:1] for node in ast.walk(tree)):
-            found.update(getattr(node, field, "") for field in ("id", "attr"))
-            if isinstance(node, ast.alias):
-                found.add(node.name)
-            elif isinstance(node, ast.ClassDef) and node.bases:
-                found.update(each.name for each in node.body if isinstance(each, FUNCTIONS))
-            elif isinstance(node, FUNCTIONS) and (
-                node.decorator_list or node.name.startswith("__")
-            ):
-                found.add(node.name)
-        return found
+        """All that the code names, and the functions that may be called without being named.
 
-    def sites(self, file: str, named: Container[str] | None = None) -> list[Site]:
-        """`named`: all that the program's code names, where that is known."""
-        return [
-            replace(site, file=file, is_uncalled=named is not None and site.function not in named)
-            for site in self._sites
-        ]
+        A decorator may call its function, a base class any method, and Python a special method.
+        """
+        names = {"<module>"}
+        for node in ast.walk(self.normalised_tree) if self.normalised_tree else ():
+            match node:
+                case ast.Name(name) | ast.Attribute(_, name) | ast.alias(name):
+                    names.add(name)
+                case ast.ClassDef() if node.bases:
+                    names.update(each.name for each in node.body if isinstance(each, FUNCTIONS))
+                case ast.FunctionDef() | ast.AsyncFunctionDef():
+                    if node.decorator_list or node.name.startswith("__"):
+                        names.add(node.name)
+        return names
 
 
 @functools.lru_cache(maxsize=128)
 def source_file(path: str) -> SourceFile:
-    """A file's source; empty if it is missing, huge, or something that could block a reader."""
-    try:
+    """Read a file. The result is empty if the file is missing or huge, or could block a reader."""
+    with contextlib.suppress(OSError, SyntaxError, ValueError):
         info = os.stat(path)
-        if stat.S_ISREG(info.st_mode) and info.st_size <= _LARGEST:
-            if not info.st_size:  # So are the files of /proc, some of which block a reader.
+        if stat.S_ISREG(info.st_mode) and info.st_size <= _LARGEST_FILE:
+            if info.st_size == 0:  # The files of /proc claim this size too, and some of them block.
                 return SourceFile([])
             with tokenize.open(path) as file:
                 return SourceFile([line.rstrip("\n") for line in file])
-    except (OSError, SyntaxError, ValueError):
-        pass
     return SourceFile([], is_read=False)

@@ -1,163 +1,205 @@
-"""The variables that change without the work getting any further.
+"""Find the variables that change without the work getting any further. That is mere *motion*.
 
     while not ready():
-        tries += 1                              # A tally that is only logged,
+        tries += 1                              # A counter that is only logged,
         pause = min(2 * pause, 5) + random()    # and a back-off with jitter.
         log.info("try %d", tries)
         sleep(pause)
 
-A value that decides anything, or is passed to other code, is no mere motion: `page += 1` is not.
+A variable is judged by where its value goes, and never by its name. A value that decides anything,
+or is passed to other code, is no mere motion: the `page` of `page += 1; fetch(page)` is progress.
 """
 
 import ast
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from hangcheck.observe.source.syntax import FUNCTIONS, called, own_nodes
+from hangcheck.observe.source.syntax import FUNCTIONS, callee_name, own_nodes
 
-_CLOCKS = {
+_CLOCK_FUNCTIONS = {
     "time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns",
     "process_time", "thread_time", "now", "utcnow", "default_timer",
 }  # fmt: skip
-_ARITHMETIC = {"", "min", "max", "round", "int", "float", "random", "uniform", "randint", "next"}
-_OUTPUT = {"print", "debug", "info", "warning", "error", "exception", "log", "write"}
-_PAUSES = {"sleep", "wait"}
+_ARITHMETIC_FUNCTIONS = {
+    "min", "max", "round", "int", "float", "random", "uniform", "randint", "next",
+}  # fmt: skip
+_JITTER_FUNCTIONS = {"random", "uniform"}
+_OUTPUT_FUNCTIONS = {"print", "debug", "info", "warning", "error", "exception", "log", "write"}
+_PAUSE_FUNCTIONS = {"sleep", "wait"}
 
 
-def reads_clock(node: ast.AST, stamps: set[str]) -> bool:
-    return any(called(n) in _CLOCKS or getattr(n, "id", "") in stamps for n in ast.walk(node))
+class _NameAssignment(NamedTuple):
+    statement: ast.Assign | ast.AugAssign
+    name: str
+
+    @property
+    def is_counter(self) -> bool:
+        """The statement changes its target by a constant, as `tries += 1` does."""
+        is_in_place = isinstance(self.statement, ast.AugAssign)
+        return is_in_place and isinstance(self.statement.value, ast.Constant)
+
+    @property
+    def is_arithmetic(self) -> bool:
+        """The value only counts, doubles or jitters, and brings in nothing from outside."""
+        for node in ast.walk(self.statement.value):
+            if isinstance(node, ast.Await):
+                return False
+            if isinstance(node, ast.Call) and callee_name(node) not in _ARITHMETIC_FUNCTIONS:
+                return False
+        return True
+
+    @property
+    def is_jitter(self) -> bool:
+        """The target is set anew by chance. A sum of random samples is work, and does not count."""
+        if not isinstance(self.statement, ast.Assign):
+            return False
+        return any(callee_name(node) in _JITTER_FUNCTIONS for node in ast.walk(self.statement))
 
 
-def clock_readings(nodes: Iterable[ast.AST]) -> set[str]:
-    """The expressions that are assigned the time, or something that is worked out from it."""
-    stamps: set[str] = set()
-    for assign in sorted((n for n in nodes if isinstance(n, ast.Assign)), key=lambda n: n.lineno):
-        if reads_clock(assign.value, stamps):
-            stamps |= {ast.unparse(target) for target in assign.targets}
-    return stamps
-
-
-def _name(node: ast.AST) -> str:
-    """`tries` for `tries`, for `self.tries` and for `state["tries"]`."""
+def _last_name(node: ast.AST) -> str:
+    """Return "tries" for `tries`, for `self.tries` and for `state["tries"]`; else ""."""
     match node:
         case ast.Name(name) | ast.Attribute(_, name) | ast.Subscript(_, ast.Constant(str(name))):
             return name
     return ""
 
 
-def _steps(nodes: Iterable[ast.AST]) -> Iterator[tuple[ast.stmt, str, bool]]:
-    """Each assignment, with its target's name and whether it only counts, doubles or jitters."""
+def _assignments(nodes: Iterable[ast.AST]) -> Iterator[_NameAssignment]:
     for node in nodes:
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            calls = (part for part in ast.walk(node.value) if isinstance(part, ast.Call))
-            is_plain = all(called(call) in _ARITHMETIC - {""} for call in calls)
-            is_plain &= not any(isinstance(part, ast.Await) for part in ast.walk(node.value))
-            yield from ((node, _name(target), is_plain) for target in targets)
+        if isinstance(node, ast.Assign):
+            yield from (_NameAssignment(node, _last_name(target)) for target in node.targets)
+        elif isinstance(node, ast.AugAssign):
+            yield _NameAssignment(node, _last_name(node.target))
 
 
-def _is_harmless(node: ast.AST) -> bool:
-    """Whether a value that goes here changes nothing: it is shown, or is the length of a pause."""
-    if isinstance(node, ast.If):
-        values = (getattr(each, "value", None) or each for each in (*node.body, *node.orelse))
-        return all(called(value) in _OUTPUT for value in values)
-    return called(node) in _OUTPUT | _PAUSES
+def _counters(nodes: Iterable[ast.AST]) -> set[str]:
+    return {each.name for each in _assignments(nodes) if each.is_counter}
 
 
-def _used(nodes: list[ast.AST], candidates: set[str]) -> set[str]:
-    """The names whose values go anywhere but to the output, to a pause, or to a candidate."""
-    ends = [node for node in nodes if _is_harmless(node)]
-    ends += [statement for statement, name, _ in _steps(nodes) if name in candidates]
-    harmless = {part for node in ends for part in ast.walk(node)}
+def _parts_of_calls(nodes: Iterable[ast.AST], functions: set[str]) -> list[ast.AST]:
+    """Return all the nodes inside the calls of these functions."""
+    return [part for node in nodes if callee_name(node) in functions for part in ast.walk(node)]
+
+
+def reads_clock(node: ast.AST, variables: set[str]) -> bool:
+    """Return True if an expression calls a clock, or reads one of these `clock_variables`."""
+    return any(
+        callee_name(part) in _CLOCK_FUNCTIONS or getattr(part, "id", "") in variables
+        for part in ast.walk(node)
+    )
+
+
+def clock_variables(nodes: Iterable[ast.AST]) -> set[str]:
+    """Return the expressions that are assigned the time, or something worked out from it."""
+    variables: set[str] = set()
+    assignments = (node for node in nodes if isinstance(node, ast.Assign))
+    for assignment in sorted(assignments, key=lambda node: node.lineno):
+        if reads_clock(assignment.value, variables):
+            variables |= {ast.unparse(target) for target in assignment.targets}
+    return variables
+
+
+def _is_dead_end(node: ast.AST) -> bool:
+    """Return True if a value that goes here is only shown, or is the length of a pause."""
+    if isinstance(node, ast.If):  # As in `if tries % 10 == 0: print(...)`
+        contents = (getattr(each, "value", None) or each for each in (*node.body, *node.orelse))
+        return all(callee_name(each) in _OUTPUT_FUNCTIONS for each in contents)
+    return callee_name(node) in _OUTPUT_FUNCTIONS or callee_name(node) in _PAUSE_FUNCTIONS
+
+
+def _names_that_matter(nodes: list[ast.AST], candidates: set[str]) -> set[str]:
+    """Return the names whose values go anywhere but to a dead end or to one of the candidates."""
+    dead_ends = [node for node in nodes if _is_dead_end(node)]
+    dead_ends += [each.statement for each in _assignments(nodes) if each.name in candidates]
+    in_dead_ends = {part for node in dead_ends for part in ast.walk(node)}
     loads = (node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Load))
-    return {_name(node) for node in loads if node not in harmless}
+    return {_last_name(node) for node in loads if node not in in_dead_ends}
 
 
-def _idle_names(nodes: list[ast.AST], counted: set[str]) -> set[str]:
-    """These tallies and whatever is worked out like one, less those that something depends on."""
-    steps = list(_steps(nodes))
-    names = counted - {name for _, name, is_plain in steps if not is_plain}
-    while used := names & _used(nodes, names):
-        names -= used
+def _without_effect(nodes: list[ast.AST], candidates: set[str]) -> set[str]:
+    """Keep the candidates that come only from arithmetic, and on which nothing else depends."""
+    names = candidates - {each.name for each in _assignments(nodes) if not each.is_arithmetic}
+    # Once a name turns out to matter, so does each that goes into it.
+    while mattering := names & _names_that_matter(nodes, names):
+        names -= mattering
     return names - {""}
 
 
-def in_loop(loop: ast.While, counts_work: bool) -> set[str]:
-    """If the loop `counts_work`, its tallies are signs of that, unless they count errors."""
+def names_in_loop(loop: ast.While, counts_work: bool) -> set[str]:
+    """Return the variables that are mere motion in one loop.
+
+    In a loop that `counts_work`, a counter is a sign of that work, unless it counts errors.
+    """
     nodes = list(own_nodes(loop))
-    failing = {n for each in nodes if isinstance(each, ast.ExceptHandler) for n in ast.walk(each)}
-    steps = [(statement, name) for statement, name, _ in _steps(nodes)]
-    tallies = {n for s, n in steps if _counts(s) and (s in failing or not counts_work)}
-    pauses = (part for node in nodes if called(node) in _PAUSES for part in ast.walk(node))
-    lengths = set(map(_name, pauses)) | {n for s, n in steps if _is_random(s)}
-    counted = _idle_names(nodes, (tallies | lengths) & {name for _, name in steps})
-    # What only the handling of an error reads, such as a list of errors, is about the tries too.
+    handlers = (node for node in nodes if isinstance(node, ast.ExceptHandler))
+    in_handlers = {part for handler in handlers for part in ast.walk(handler)}
+    pause_lengths = set(map(_last_name, _parts_of_calls(nodes, _PAUSE_FUNCTIONS)))
+    candidates = set()
+    for each in _assignments(nodes):
+        counts_tries = each.is_counter and (each.statement in in_handlers or not counts_work)
+        if counts_tries or each.name in pause_lengths or each.is_jitter:
+            candidates.add(each.name)
+    # A variable that only the handling of errors reads, such as a list of them, is about tries too.
     loads = [
-        node for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)
+        each for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Load)
     ]
-    return counted | {n.id for n in loads} - {n.id for n in loads if n not in failing}
+    read_outside_handlers = {load.id for load in loads if load not in in_handlers}
+    read_only_in_handlers = {load.id for load in loads} - read_outside_handlers
+    return _without_effect(nodes, candidates) | read_only_in_handlers
 
 
-def tries_in(loop: ast.While) -> set[str]:
-    """The tallies of a library's loop that go into no call, though a limit may test them."""
+def retry_counters(loop: ast.While) -> set[str]:
+    """Return the counters of a library's loop that go into no call. A limit may test them."""
     nodes = list(own_nodes(loop))
-    calls = (node for node in nodes if isinstance(node, ast.Call) and not _is_harmless(node))
-    passed = {
-        _name(part) for call in calls for argument in call.args for part in ast.walk(argument)
-    }
-    return {name for statement, name, _ in _steps(nodes) if _counts(statement)} - passed
+    calls = (node for node in nodes if isinstance(node, ast.Call) and not _is_dead_end(node))
+    arguments = (argument for call in calls for argument in call.args)
+    return _counters(nodes) - {_last_name(part) for each in arguments for part in ast.walk(each)}
 
 
-def _counts(statement: ast.AST) -> bool:
-    return isinstance(statement, ast.AugAssign) and isinstance(statement.value, ast.Constant)
+def logged_counters(tree: ast.AST) -> set[str]:
+    """Return the attributes, keys and globals that count tries in a function which a loop calls.
 
-
-def _is_random(statement: ast.AST) -> bool:
-    """Whether a value is nothing but chance, as jitter is, and no sample that is worked with."""
-    names = {called(part) for part in ast.walk(statement)}
-    return not names.isdisjoint({"random", "uniform"}) and isinstance(statement, ast.Assign)
-
-
-def in_file(tree: ast.AST) -> set[str]:
-    """The attributes, keys and globals that count tries: each is logged where it is counted."""
-    counted: set[str] = set()
+    Such a counter is logged where it is counted, and nothing else in the file depends on it.
+    """
+    candidates: set[str] = set()
     for function in (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)):
         nodes = list(own_nodes(function))
         if any(isinstance(node, ast.While) for node in nodes):
-            continue  # Its own loop tells more of what it counts.
-        shown = [part for node in nodes if called(node) in _OUTPUT for part in ast.walk(node)]
-        counted |= {n for s, n, _ in _steps(nodes) if _counts(s)} & set(map(_name, shown))
-        counted |= {_name(n.args[0]) for n in shown if isinstance(n, ast.Call) and _draws(n)}
-    if not counted:
+            continue  # The function's own loop tells more of what it counts.
+        shown = _parts_of_calls(nodes, _OUTPUT_FUNCTIONS)
+        candidates |= _counters(nodes) & set(map(_last_name, shown))
+        for node in shown:  # As in `print(next(attempts))`
+            if isinstance(node, ast.Call) and callee_name(node) == "next" and node.args:
+                candidates.add(_last_name(node.args[0]))
+    if not candidates:
         return set()
-    # A first value may be anything, such as `itertools.count()`.
+    # Plain assignments are left out, since a first value may be anything, such as `count()`.
     nodes = [node for node in ast.walk(tree) if not isinstance(node, ast.Assign)]
-    return _idle_names(nodes, counted)
+    return _without_effect(nodes, candidates)
 
 
-def _draws(call: ast.Call) -> bool:
-    return called(call) == "next" and bool(call.args)
-
-
-def in_heartbeats(tree: ast.AST, heartbeats: list[ast.While]) -> set[str]:
-    """Attributes in which heartbeats alone keep a clock reading, or a tally that nothing uses."""
-    ticks: dict[ast.Attribute, bool] = {}
-    for node in (n for loop in heartbeats for n in own_nodes(loop)):
+def heartbeat_attributes(tree: ast.AST, heartbeats: list[ast.While]) -> set[str]:
+    """Return the attributes in which heartbeats alone keep the time, or an unused count."""
+    targets: set[ast.Attribute] = set()
+    timestamps = set()
+    for node in (node for loop in heartbeats for node in own_nodes(loop)):
         match node:
             case ast.AugAssign(ast.Attribute() as target, _, ast.Constant()):
-                ticks[target] = False
-            case ast.Assign([ast.Attribute() as target], value) if called(value) in _CLOCKS:
-                ticks[target] = True
-    if not ticks:
+                targets.add(target)
+            case ast.Assign([ast.Attribute() as target], value):
+                if callee_name(value) in _CLOCK_FUNCTIONS:
+                    targets.add(target)
+                    timestamps.add(target.attr)
+    if not targets:
         return set()
-    stamps = {target.attr for target, is_stamp in ticks.items() if is_stamp}
-    harmless: set[ast.AST] = set(ticks)
+    harmless: set[ast.AST] = set(targets)
     for node in ast.walk(tree):
-        if called(node) in _OUTPUT or getattr(node, "name", "") == "__init__":
+        if callee_name(node) in _OUTPUT_FUNCTIONS or getattr(node, "name", "") == "__init__":
             harmless.update(ast.walk(node))
-    used = {
-        n.attr
-        for n in ast.walk(tree)
-        if isinstance(n, ast.Attribute) and n not in harmless
-        if n.attr not in stamps or isinstance(n.ctx, ast.Store)
-    }
-    return {target.attr for target in ticks} - used
+    used_elsewhere = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute) and node not in harmless:
+            # Other code may read a timestamp, which is what it is for, but must not set it.
+            if node.attr not in timestamps or isinstance(node.ctx, ast.Store):
+                used_elsewhere.add(node.attr)
+    return {target.attr for target in targets} - used_elsewhere
