@@ -165,3 +165,12 @@ def test_a_pools_worker_that_runs_between_any_two_walks_leaves_a_gap(lab, monkey
     monkeypatch.setattr(observer.tree, "thread_clock", lambda *_: next(clock))
     observer.read_reach(process, process.threads[1:], briefly=False)
     assert bool(process.newcomers and process.newcomers.gap) == has_run
+
+
+@pytest.mark.parametrize(("module", "has_gap"), [("loaded", False), ("unloaded", True)])
+def test_a_relative_import_leaves_a_gap_only_if_it_is_not_loaded(lab, module, has_gap):
+    (lab.path / "app" / "parts").mkdir(parents=True)
+    (lab.path / "app" / "parts" / "loaded.py").write_text("name = 1")
+    (lab.path / "app" / "__init__.py").write_text(f"def act(): from .parts.{module} import name")
+    gap = surveyed(lab, "import app.parts.loaded\nlater(app.act)")["live"].reach.gap
+    assert gap == ("its code imports parts.unloaded, which is not loaded yet" if has_gap else "")

@@ -290,10 +290,7 @@ class Walk:
         parts = importer.name.split(".")
         candidates = (".".join(filter(None, [*parts[:n], name])) for n in range(len(parts) + 1))
         matches = [modules[each] for each in candidates if each in modules]
-        is_loaded = name in modules or len(matches) > (
-            "." in name and package_of(name) not in modules
-        )
-        if importer.is_user_code and name and not is_loaded:
+        if importer.is_user_code and name and not matches:
             self.record_gap(f"its code imports {name}, which is not loaded yet")
         if package_of(name) in modules:  # `import a.b` binds the package `a`.
             matches.append(modules[package_of(name)])
