@@ -174,3 +174,27 @@ def test_a_relative_import_leaves_a_gap_only_if_it_is_not_loaded(lab, module, ha
     (lab.path / "app" / "__init__.py").write_text(f"def act(): from .parts.{module} import name")
     gap = surveyed(lab, "import app.parts.loaded\nlater(app.act)")["live"].reach.gap
     assert gap == ("its code imports parts.unloaded, which is not loaded yet" if has_gap else "")
+
+
+@pytest.mark.slow
+def test_a_generator_that_ends_with_its_frame_is_reached(lab, python):
+    """The frame never uses the generator, but closes it by dropping the last reference."""
+    code = """
+        def guard(it):
+            try:
+                yield
+            finally:
+                it.set()
+        def hold(unused):
+            while not never.wait(999):
+                pass
+        def started(generator):
+            next(generator)
+            return generator
+        def main(events):
+            hold(started(guard(events.pop())))
+        threading.Thread(target=main, args=[[awaited("it")]], name="live", daemon=True).start()
+    """
+    threads = surveyed(lab, textwrap.dedent(code), python.executable)
+    reach = threads["live"].reach
+    assert reach.gap == "" and threads["it"].lock in reach.objects

@@ -192,7 +192,7 @@ class Walk:
         """A frame drops its variables when it ends, which may finalise one that it never uses."""
         kind = self._objects.type_of(address)
         if kind.name in ("list", "tuple", "dict", "set", *GENERATOR_TYPES):
-            is_last_reference = self._objects.memory.signed(address, 4) == 1
+            is_last_reference = self._objects.reference_count(address) == 1
             if is_last_reference:
                 self.hand_on([address])
         elif self._program.is_user_class(kind):
