@@ -25,8 +25,9 @@ if [ ! -e "$prefix/bin/python3" ]; then
   build libffi-*/ --disable-shared --disable-docs --disable-multi-os-directory
   # Debian's patches fit CPython to glibc and to Debian's folders, so this takes the plain source.
   tar xf python3.11_*.orig.tar.gz
-  # musl-gcc is a wrapper that still gives glibc's name for the platform, which configure refuses.
+  # CPython's build would ask for the host's multiarch name, and so take glibc's headers.
   sed -i 's/[$]CC --print-multiarch/true/' Python-*/configure
+  sed -i '/self.add_multiarch_paths()/d' Python-*/setup.py
   PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig build Python-*/ --without-ensurepip --disable-test-modules OPT=-DNDEBUG
 fi
 

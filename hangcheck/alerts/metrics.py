@@ -20,9 +20,8 @@ class Metrics:
         gauge = Gauge("hangcheck_open_incidents", "Hangs that last.", registry=self.registry)
         gauge.set_function(lambda: self.open_incidents)
         self._total = Counter("hangcheck_incidents", "All hangs.", ["kind"], registry=self.registry)
-        for kind in get_args(
-            Kind
-        ):  # A series must begin at 0, or `increase` misses its first step.
+        # A series must begin at 0, or Prometheus's `increase` misses its first step.
+        for kind in get_args(Kind):
             self._total.labels(kind)
         self._server = _Server(socket.socket(fileno=listener), self)
         threading.Thread(target=self._server.serve_forever, args=(60,), daemon=True).start()

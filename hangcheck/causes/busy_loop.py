@@ -53,6 +53,8 @@ def find_circling(stuck: StuckSet, _: list[Actor]) -> Finding | None:
     circling += [actor for actor in others if actor.circles and _is_active(actor)]
     # A spin in one wait for a device or a peer repeats too, but is that wait and no loop.
     circling = [actor for actor in circling if actor.has_moved or not spins(actor)]
+    # An actor that is proven stuck has left its loop, however recently it went round.
+    circling = [actor for actor in circling if actor not in stuck.graph.proven]
     return _describe(stuck, circling) if any(map(_is_active, circling)) else None
 
 

@@ -283,7 +283,7 @@ class Verdict:
         """Whether the program stands wholly still, until a Ctrl-C or a distant timer."""
         if not self.snapshot.complete or not all(a.thread.still for a in self.actors if a.thread):
             return False
-        timed = [obstacle.actor for obstacle in self.obstacles if not obstacle.dormant]
+        timed = [o.actor for o in self.obstacles if not (o.dormant or o.is_unseen_alarm)]
         if not all(actor and actor.syscall and actor.syscall.left > _DISTANT for actor in timed):
             return False
         # It takes time to tell a stuck set with no proof from a moment's contention.

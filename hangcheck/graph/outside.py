@@ -84,7 +84,7 @@ def armed(scene: Scene, process: Process) -> Iterator[str]:
         if not any("relays alarms" in main.marks for main in scene.mains(process.pid)):
             yield "catches SIGALRM, and may have an alarm set"
     if process.posix_timers:
-        yield "has a POSIX timer"
+        yield "may have a POSIX timer"
     if process.devices:
         yield f"has {process.devices[0]} open, and a device can wake it"
     if process.async_io:

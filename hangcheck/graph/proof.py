@@ -22,6 +22,8 @@ class Obstacle(NamedTuple):
     """The obstacle may be gone at the next look: something happened to run during this one."""
     dormant: bool = False
     """Only a signal from outside would bring the obstacle into play, so waiting shows nothing."""
+    is_unseen_alarm: bool = False
+    """No alarm was seen, but one could not be ruled out. A longer look would not settle that."""
 
 
 class Proof:
@@ -32,8 +34,7 @@ class Proof:
     @cached_property
     def _reasons(self) -> list[Obstacle]:
         """The reasons for which threads can go on by themselves."""
-        reasons = ((actor, self._why_free(actor)) for actor in self._threads)
-        found = [Obstacle(f"{capital(a.title)} {text}.", a) for a, text in reasons if text]
+        found = list(filter(None, map(self._why_free, self._threads)))
         for actor, names in self._main.signals.items():
             text = f"{capital(actor.title)} may be waiting for a {names[0]} handler."
             found.append(Obstacle(text, actor, dormant=names == ["SIGINT"]))
@@ -42,13 +43,14 @@ class Proof:
             found.append(Obstacle(text, actor, dormant=True))
         return found
 
-    def _why_free(self, actor: Actor) -> str:
-        if (text := outside.why_free(self._scene, actor)) or "harmless" in actor.marks:
-            return text
-        for process in wakers.awaited_ends(self._scene, actor):
+    def _why_free(self, actor: Actor) -> Obstacle | None:
+        if text := outside.why_free(self._scene, actor):
+            return Obstacle(f"{capital(actor.title)} {text}.", actor)
+        for process in () if "harmless" in actor.marks else wakers.awaited_ends(self._scene, actor):
             if outside.may_end_unseen(self._scene, actor, process):
-                return f"waits for process {process.pid}, which may have an alarm that ends it"
-        return ""
+                text = f"waits for process {process.pid}, which may have an alarm that ends it"
+                return Obstacle(f"{capital(actor.title)} {text}.", actor, is_unseen_alarm=True)
+        return None
 
     @cached_property
     def with_handlers(self) -> list[Process]:

@@ -34,6 +34,8 @@ class Source:
 
 def reach_of(actor: Actor) -> Reach | None:
     """A thread with no Python frames runs native code, which may do anything."""
+    if actor.task and actor.task.stands_for:
+        return Reach(gap="it is one of many like tasks, not all of which were read")
     if actor.reach or (actor.frames and actor.process.python):
         return actor.reach
     return Reach(gap="it runs native code")
@@ -105,6 +107,8 @@ def _on_descriptors(scene: Scene, actor: Actor, call: Syscall) -> Iterator[Hasha
         end = actor.process.descriptors[fd]
         pids = {*(end.readers if fd in call.write_fds else ()), *(p for p, _ in end.lock_holders)}
         pids.update(end.writers if fd in call.fds else (), [end.pid] if end.pid else ())
+        if call.call == "poll":  # A poll on a pipe's writing end returns once its reader closes.
+            pids.update(end.readers)
         yield from (("descriptor", name) for name in end.ends)
         yield from ((pid, "any descriptor") for pid in {*pids, actor.process.pid})
         yield from ((pid, "end") for pid in pids - {actor.process.pid})  # That closes its copy.
@@ -158,7 +162,8 @@ def _task_needs(
     # A loop that no thread is seen to run may be run by anyone who can reach it.
     loop: Collection[Hashable] = wait.loop_thread or _with(pid, task.loop)
     is_done = not task.awaits or actor.obj(task.awaits).values.get("done")
-    if is_done or wait.kind in ("sleep", "unknown") or not (task.still or hopeful):
+    may_be_due = is_done or task.stands_for or wait.kind in ("sleep", "unknown")
+    if may_be_due or not (task.still or hopeful):
         return [loop]
     ways = [*_on_objects(scene, actor, task.awaits), *_with(pid, task.key)]
     return [loop, [*ways, *_interrupts(scene, actor), *wait.blocked_by]]

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from hangcheck.monitor.loop import Monitor
 from hangcheck.monitor.pacing import Budget
+from hangcheck.monitor.schedule import NEVER
 
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _FIRST_LOOK, _LONGEST_PAUSE, _PROFILE_AFTER = 0.2, 0.6, 2.0
 _SHARE, _BUSY_SHARE = 0.1, 0.3
 _READING = 0.1
-"""About the seconds that a snapshot takes, and that a question waits to be seen."""
+"""About the seconds that a snapshot takes."""
 _FRESH = 1.5
 """The most seconds between a look and the failure that it is to explain."""
 _OF_ANY_WAIT = ("unknown", "slow", "external-wait", "orphaned-wait")
@@ -87,22 +88,32 @@ class Looks:
         # The snapshot's time is the wall clock's, from just after it was read.
         self._looks.append(Look(verdict, now - (time.time() - verdict.snapshot.time), now))
 
-    def of_failure(self, node: str, is_timeout: bool) -> list[tuple["Verdict", bool]]:
-        """The looks that may explain it, the latest first, each with whether a limit ran out."""
-        now = time.monotonic()
-        looks = self._looks if node == self._node else ()
-        fresh = (look for look in reversed(looks) if is_timeout or now - look.held_until < _FRESH)
-        return [(look.verdict, is_timeout or _has_run_out(look, now)) for look in fresh]
+    def of_failure(
+        self, node: str, is_timeout: bool, failed_at: float
+    ) -> list[tuple["Verdict", bool]]:
+        """The looks that may explain it, the latest first, each with whether a limit ran out.
+
+        `failed_at` is by the wall clock. On a busy machine the question comes seconds later.
+        """
+        failed = time.monotonic() - max(0.0, time.time() - failed_at)
+        found = []
+        for look in reversed(self._looks) if node == self._node else ():
+            deadline = _deadline_of_wait(look)
+            has_run_out = deadline <= failed + _READING
+            # A wait that lasted until its deadline was still as the look shows it by then.
+            held_until = max(look.held_until, deadline) if has_run_out else look.held_until
+            if is_timeout or failed - held_until < _FRESH:
+                found.append((look.verdict, is_timeout or has_run_out))
+        return found
 
 
-def _has_run_out(look: Look, now: float) -> bool:
-    """Whether the main thread stayed in one wait until its deadline, as opposed to polling."""
+def _deadline_of_wait(look: Look) -> float:
+    """Return the time limit of the main thread's wait, if it stayed in that and did not poll."""
     main = next((actor for actor in look.verdict.actors if actor.is_main), None)
-    if not (main and main.syscall and main.syscall.call == "futex"):
-        return False
-    if main.activity is None or main.activity.ran:
-        return False
-    return 0 < main.syscall.left <= now - look.taken + _READING
+    if not (main and main.syscall and main.syscall.call == "futex" and main.syscall.left > 0):
+        return NEVER
+    has_stayed = main.activity is not None and not main.activity.ran
+    return look.taken + main.syscall.left if has_stayed else NEVER
 
 
 def is_news(verdict: "Verdict", has_run_out: bool) -> bool:

@@ -94,12 +94,14 @@ class PytestWatchdog(Watchdog):
         work = self._explain_failure if about == "failure" else self._deadlocks
         return self.monitor.survive(lambda: work(**details)) or []
 
-    def _explain_failure(self, is_timeout: bool, threads: list[int]) -> list[tuple[str, str]]:
+    def _explain_failure(
+        self, is_timeout: bool, threads: list[int], failed_at: float
+    ) -> list[tuple[str, str]]:
         """Return the sections to add to the test's failure, each with its title."""
         from hangcheck.render import text
 
         sections = []
-        for look, has_run_out in self._looks.of_failure(self.phase.node, is_timeout):
+        for look, has_run_out in self._looks.of_failure(self.phase.node, is_timeout, failed_at):
             look.snapshot.is_overdue = has_run_out
             if is_news(verdict := self.without_leftovers(look, is_final=False), has_run_out):
                 command = ["pytest", self.phase.node]

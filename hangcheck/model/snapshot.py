@@ -281,6 +281,8 @@ class Task:
     request: Request | None = None
     waited: float = 0.0
     """For how many seconds it has surely been where it is."""
+    stands_for: int = 0
+    """How many more tasks of its loop wait at the same place, and were not read."""
 
 
 @dataclass(slots=True)

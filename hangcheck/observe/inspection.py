@@ -43,6 +43,8 @@ class LookDepth:
     with_locals: bool = False
     with_secrets: bool = False
     """Read the secrets in the program's variables even if the look is not thorough."""
+    samples_crowds: bool = False
+    """Read only some of the tasks that wait at one place. See `cpython/crowds.py`."""
 
 
 @dataclass(slots=True)

@@ -79,9 +79,11 @@ class Observer:
         self.tracker = ActivityTracker(self.closer)
         self.ages = AgeTracker()
 
-        # The caller may set these three.
+        # The caller may set these four.
         self.origin: Literal["run", "attach"] = "run"
         self.must_finish = False
+        self.samples_crowds = False
+        """Set this only for a single look. A watch must see the progress of every task."""
         self.on_secrets: Callable[[set[str]], None] | None = None
         """If set, each look searches for secrets and passes them here, before anything can quote
         its snapshot. --debug needs that. Otherwise the search is made only for a report."""
@@ -242,7 +244,9 @@ class Observer:
     # One look
 
     def _look(self, members: list[Member], depth: LookDepth, bursts: Bursts) -> Snapshot:
-        depth = replace(depth, with_secrets=self.on_secrets is not None)
+        depth = replace(
+            depth, with_secrets=self.on_secrets is not None, samples_crowds=self.samples_crowds
+        )
         now = time.monotonic()
         clocks = {member: self.tree.cpu(member.pid) for member in members}
         views = self._update_views(clocks, depth)

@@ -72,7 +72,9 @@ class Afterwards:
             return
         if threads or report.duration >= _SHORTEST_WAIT:
             _stop_timers(item)
-            sections = self._ask(about="failure", is_timeout=_is_timeout(call), threads=threads)
+            sections = self._ask(
+                about="failure", is_timeout=_is_timeout(call), threads=threads, failed_at=call.stop
+            )
             for title, text in sections or ():
                 if hasattr(report.longrepr, "addsection"):
                     report.longrepr.addsection(title, text)

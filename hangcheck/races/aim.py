@@ -6,7 +6,7 @@ come the windows that `windows.py` ranks, and in between some runs pause by chan
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hangcheck.agent._hangcheck_probe import seeds
 from hangcheck.observe.files import Files
@@ -23,6 +23,14 @@ _MOST_HAZARDS_TRIED = 21
 _MOST_CHANCE_PAUSES = 8
 _CHANCE_LENGTHS = 5
 """A pause by chance has one of this many shortest lengths."""
+_MOST_RETRIES = 2
+_RETRY_STEPS = 4
+
+
+def lengthened(pauses: Iterable[PlannedPause], steps: int) -> list[PlannedPause]:
+    """Return the same pauses, each about twice as long for every step."""
+    longest = len(seeds.LENGTHS) - 1
+    return [(place, arrival, min(length + steps, longest)) for place, arrival, length in pauses]
 
 
 def _place_before_last_lock(step: RunStep) -> int:
@@ -41,7 +49,10 @@ class Aim:
 
     def seeds(self) -> Iterator[str]:
         """Yield seeds without end, and none of them twice."""
-        plans = iter([*self._plans_for_hazards(), *windows.ranked_plans(self._run)])
+        hazards = list(self._plans_for_hazards())
+        # On a busy machine the other actor may not get its turn within a short pause.
+        retries = (tuple(lengthened(plan, _RETRY_STEPS)) for plan in hazards[:_MOST_RETRIES])
+        plans = iter([*hazards, *retries, *windows.ranked_plans(self._run)])
         seen = {seeds.NONE}
         for run in itertools.count():
             is_by_chance = run >= _RUNS_BEFORE_CHANCE and run % 3 == 0

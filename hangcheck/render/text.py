@@ -219,7 +219,7 @@ def _lay_out(
             page.add((f"  {line}", ""), fit=False)
     hidden = _stacks(page, report, everything)
     page.section("Notes", report.snapshot.notes if report.snapshot else [])
-    last = [f"{hidden} other thread{'s' * (hidden > 1)} not shown (--all)."] if hidden else []
+    last = [f"{hidden} other stack{'s' * (hidden > 1)} not shown (--all)."] if hidden else []
     last += [f"Full report: {folder}/"] if folder else []
     if folder and report.project and (code := list(report.project.code)):
         shown = code if everything else code[:_LISTED]

@@ -62,3 +62,28 @@ def test_orphans_that_end_are_progress_if_a_process_could_end_the_wait(look, is_
     snapshot = subjects.snapshot(DATA / f"{look}.json.gz")
     snapshot.orphans_ended = have_ended
     assert Verdict(snapshot).progressing == (have_ended and is_shared)
+
+
+def test_tasks_that_were_only_counted_may_wake_while_their_loop_runs():
+    snapshot = subjects.snapshot(subjects.recording("async_inventory_sync"))
+    assert Verdict(snapshot).proven
+    for task in snapshot.processes[0].tasks:
+        task.stands_for = 1
+    assert not Verdict(snapshot).proven
+
+
+def test_a_thread_that_is_proven_stuck_has_left_its_loop():
+    snapshot = subjects.snapshot(subjects.recording("jax_callbacks_outlive_their_reader"))
+    for thread in (t for t in snapshot.processes[0].threads if t.frames and not t.main):
+        thread.activity = Activity(1, moved=True, circles=3.0)
+    assert Verdict(snapshot).diagnosis.kind == "exit-blocked"
+
+
+@pytest.mark.parametrize("is_older", [True, False])
+def test_of_a_thread_and_a_fork_in_the_same_tick_the_lower_id_came_first(is_older):
+    snapshot = subjects.snapshot(subjects.recording("forked_export_beside_disk_gauge"))
+    parent, child = snapshot.processes
+    child.fork = None  # As under `attach`, no agent has seen the fork.
+    for number, thread in enumerate(parent.threads[1:], 1):
+        thread.born, thread.tid = child.started, child.pid + (-number if is_older else number)
+    assert (Verdict(snapshot).diagnosis.kind == "fork-after-init") == is_older

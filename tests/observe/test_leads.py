@@ -36,12 +36,16 @@ def test_the_ways_round_a_line(body, keywords):
     assert [bypass.keyword for bypass in position.bypasses()] == keywords
 
 
-def suppliers(tmp_path, source):
+def leads(tmp_path, source):
     (tmp_path / "app.py").write_text(source)
     files, process = Files(str(tmp_path)), Process(1)
     snapshot, frame = Snapshot([process]), files.frame("app.py", line_of(source, "waits"), "wait")
     add_leads(snapshot, [(process, [frame])], {}, files, PortableInspector())
-    found = snapshot.leads
+    return snapshot.leads
+
+
+def suppliers(tmp_path, source):
+    found = leads(tmp_path, source)
     return {found.statements[i].action: m for n in found.needs for i, m in n.suppliers.items()}
 
 
@@ -90,3 +94,20 @@ class Pump:
         return self.backlog.pop()
 """
     assert set(suppliers(tmp_path, source)) == {"self.stopped = True", "return self.backlog.pop()"}
+
+
+def test_a_call_of_an_inner_function_with_the_same_name_is_no_caller(tmp_path):
+    source = """
+def wait(done):
+    done.wait()  # waits
+def write(done):
+    done.set()
+def flush(done):
+    write(done)  # calls
+def other():
+    def write(): pass
+    write()
+"""
+    found = leads(tmp_path, source)
+    callers = [found.statements[index].line for index in found.statements[0].callers]
+    assert callers == [line_of(source, "calls")]

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import textwrap
+from collections import Counter
 
 import pytest
 from support import HANGCHECK, LIKELY, PROVABLE, PYTHON, READY, RING_LINE, one_line
@@ -19,7 +20,7 @@ def test_a_hung_process_is_diagnosed_and_not_woken(lab):
         ("observed", "lock-cycle", "proven"),
         RING_LINE,
     )
-    assert "needs `hangcheck run`" in " ".join(done.out.split())
+    assert "`hangcheck run` keeps one" in " ".join(done.out.split())
     assert open(f"/proc/{child.pid}/schedstat").read() == before  # noqa: SIM115
     assert (lab.folders()[0] / "report.html").exists()
 
@@ -39,6 +40,36 @@ child.join()
 """
     done = attach(lab, lab.stuck(code).pid)
     assert (done.diagnosis["kind"], done.line) == ("fork-after-init", 10)
+
+
+CROWD = f"""
+import asyncio
+async def take(first, second):
+    async with first:
+        await asyncio.sleep(0)
+        async with second: pass
+async def idle(inbox): await inbox.get()
+async def holding(inbox):
+    async with asyncio.Lock(): await inbox.get()
+async def main():
+    inbox, a, b = asyncio.Queue(), asyncio.Lock(), asyncio.Lock()
+    crowd = {{asyncio.create_task(work(inbox)) for work in [idle] * 1200 + [holding] * 600}}
+    asyncio.get_running_loop().call_soon(lambda: {READY.strip()})
+    await asyncio.gather(take(a, b), take(b, a))
+asyncio.run(main())
+"""
+
+
+@pytest.mark.slow
+def test_a_crowd_of_tasks_is_sampled_but_no_holder_is_left_out(lab):
+    child = lab.stuck(CROWD)
+    done = attach(lab, child.pid)
+    assert done.verdict == ("observed", "lock-cycle", "proven")
+    tasks = done.report["snapshot"]["processes"][0]["tasks"]
+    places = Counter(task["frames"][-1]["function"] for task in tasks)
+    left_out = sum(task.get("stands_for", 0) for task in tasks)
+    assert left_out > 0 and (places["idle"] + left_out, places["holding"]) == (1200, 600)
+    assert f"{left_out} more tasks wait at the same places" in " ".join(done.out.split())
 
 
 def test_what_only_ctrl_c_could_wake_is_likely_after_one_look(lab):

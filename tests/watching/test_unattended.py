@@ -115,6 +115,8 @@ def test_prometheus_fires_and_clears_the_documented_rule(lab):
     assert 'hangcheck_incidents_total{kind="external-wait"} 1' in metrics and ".py" not in metrics
     assert (get(ours, "/healthz")[0], get(ours, "/program.py")[0]) == (503, 404)
     (lab.path / "resume").write_text("")
+    # A scrape that fails also ends the alert, so the value that Prometheus has read comes first.
+    until(lambda: '"0"]' in get(theirs, "/api/v1/query?query=hangcheck_open_incidents")[1], 90)
     until(lambda: '"alerts":[]' in get(theirs, "/api/v1/alerts")[1], 90)
     assert get(ours, "/healthz")[0] == 200
 

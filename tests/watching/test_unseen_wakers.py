@@ -131,3 +131,18 @@ def test_a_thread_whose_target_took_the_lock_is_not_the_main_thread(lab):
     code = "import threading\nlock = threading.Lock()\nt = threading.Thread(target=lock.acquire)\n"
     done = lab.run(code + "t.start(); t.join()\nlock.acquire()")
     assert (done.diagnosis["kind"], done.line) in [("abandoned-lock", 5), ("orphaned-wait", 5)]
+
+
+@slow
+def test_a_poll_on_a_pipes_writing_end_is_ended_by_its_reader(lab):
+    code = """
+import select, subprocess, sys
+nap = [sys.executable, "-c", "import time; time.sleep(5)"]
+child = subprocess.Popen(nap, stdin=subprocess.PIPE)
+poll = select.poll()
+poll.register(child.stdin, select.POLLIN)
+poll.poll()
+print("hung up")
+"""
+    done = lab.run(code, "--end-if-stuck")
+    assert (done.status, done.out, done.err) == (0, "hung up\n", "")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from hangcheck.model.snapshot import Process
+from hangcheck.model.snapshot import Process, Thread
 from hangcheck.scene.actors import Actor, package, referred_to
 from hangcheck.scene.index import Scene
 from hangcheck.scene.library import Library
@@ -40,7 +40,12 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
 def _parents_threads(scene: Scene, process: Process) -> list[Actor]:
     """The parent's threads that are old enough to have been there at the fork."""
     actors = scene.by_process.get(process.ppid, ())
-    return [actor for actor in actors if actor.thread and actor.thread.born <= process.started]
+    return [actor for actor in actors if actor.thread and not _began_after(actor.thread, process)]
+
+
+def _began_after(thread: Thread, process: Process) -> bool:
+    """The kernel keeps start times to a hundredth of a second, and gives out ids in order."""
+    return thread.born > 0 and (thread.born, thread.tid) > (process.started, process.pid)
 
 
 def _lost(scene: Scene, process: Process) -> Lost:

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from hangcheck import agent
 from hangcheck.model.snapshot import Frame, Process, System, Task, Thread
 from hangcheck.observe.cpython import agent_state, handlers, installation, past, secrets, tasks
+from hangcheck.observe.cpython.crowds import Crowds
 from hangcheck.observe.cpython.frames import FrameBuilder
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
@@ -50,7 +51,9 @@ class Reader:
         files: Files,
         shared_key: Callable[[int], str],
         with_locals: bool,
+        samples_crowds: bool = False,
     ) -> None:
+        self._samples_crowds = samples_crowds
         self._program = program
         self._interpreter = program.interpreter
         self._objects = program.objects
@@ -238,16 +241,27 @@ class Reader:
         process.has_unread_tasks = len(addresses) > tasks.MOST_TASKS
         main_frames = (frame for each in process.threads if each.main for frame in each.frames)
         main_references = {key for frame in main_frames for key in frame.refs.values()}
+        crowds = Crowds(self._program) if self._samples_crowds else None
         for address in addresses[: tasks.MOST_TASKS]:
             with contextlib.suppress(Unreadable):
-                self._add_asyncio_task(address, may_get_interrupt=address in main_references)
+                raw = tasks.read_task(self._interpreter, address)
+                if raw is None:
+                    self._shapes.copy(address)  # A finished task may have an exception to show.
+                elif not (crowds and crowds.leaves_out(raw)):
+                    task = self._add_asyncio_task(raw, may_get_interrupt=address in main_references)
+                    if crowds and task:
+                        crowds.note_read(raw, task)
+        if crowds:
+            for raw in crowds.take_back(self._shapes.copies):
+                with contextlib.suppress(Unreadable):
+                    self._add_asyncio_task(raw, may_get_interrupt=raw.address in main_references)
+            crowds.count_left_out()
         process.tasks.sort(key=lambda task: (len(task.name), task.name))  # Task-2 before Task-10
 
-    def _add_asyncio_task(self, address: int, may_get_interrupt: bool) -> None:
-        obj = self._shapes.copy(address)
-        raw = tasks.read_task(self._interpreter, address) if obj else None
-        if obj is None or raw is None:
-            return
+    def _add_asyncio_task(self, raw: tasks.RawTask, may_get_interrupt: bool) -> Task | None:
+        address = raw.address
+        if (obj := self._shapes.copy(address)) is None:
+            return None
         awaits = raw.awaits if self._shapes.copy(raw.awaits) else 0
         frames = self._builder.build_stack(raw.frames)
         self.readings[address] = self._reading_taker.take(raw.frames, is_task=True)
@@ -259,6 +273,7 @@ class Reader:
         self._process.tasks.append(task)
         if task.loop and not self._shapes.copies[task.loop].type.startswith("asyncio"):
             task.thread = tasks.thread_of_native_loop(self._interpreter, task.loop, self._states)
+        return task
 
     def _read_other_tasks(self) -> None:
         """Read the tasks of the libraries that have a scheduler of their own."""

@@ -17,6 +17,7 @@ MOST_TASKS = 100_000
 _MOST_AWAIT_DEPTH = 200
 _LOOP_WORDS_SEARCHED = 24
 _TASK_WORDS = 20
+_LOWEST_ADDRESS = 1 << 16
 _COROUTINE_INDEXES = range(7, _TASK_WORDS - 1)
 """The words of a task's struct among which its coroutine lies, in any release."""
 _TASK_LIST_OFFSETS = range(256, 1536, 8)
@@ -43,7 +44,7 @@ class _TaskStruct(NamedTuple):
     name: int
 
 
-def _is_task(interpreter: Interpreter, address: int) -> bool:
+def is_task(interpreter: Interpreter, address: int) -> bool:
     try:
         return "_asyncio.Task" in interpreter.objects.type_of(address).bases
     except Unreadable:
@@ -65,7 +66,7 @@ def _tasks_of_thread(interpreter: Interpreter, state: ThreadState, task_size: in
             if word(node + 8) != head:
                 continue
             while node != head and len(tasks) <= MOST_TASKS:
-                if not _is_task(interpreter, node - node_offset):
+                if not is_task(interpreter, node - node_offset):
                     break
                 tasks.append(node - node_offset)
                 node = word(node)
@@ -86,7 +87,7 @@ def task_addresses(interpreter: Interpreter, states: dict[int, ThreadState]) -> 
             task_size = objects.field(task_types[0], fields.TYPE_SIZE)
             for state in states.values():
                 tasks += _tasks_of_thread(interpreter, state, task_size)
-    return [address for address in tasks if _is_task(interpreter, address)]
+    return [address for address in tasks if is_task(interpreter, address)]
 
 
 def coroutine_stack(interpreter: Interpreter, coroutine: int) -> list[RawFrame]:
@@ -115,6 +116,8 @@ def _read_struct(interpreter: Interpreter, address: int) -> _TaskStruct | None:
     objects = interpreter.objects
     words = interpreter.memory.words(address + objects.header, _TASK_WORDS)
     for index in _COROUTINE_INDEXES:
+        if words[index] < _LOWEST_ADDRESS:  # Most members are null or flags, and raising is slow.
+            continue
         with contextlib.suppress(Unreadable):
             if objects.type_of(words[index]).name in _COROUTINE_TYPES:
                 return _TaskStruct(words[: index - 1], *words[index - 1 : index + 2])
@@ -151,7 +154,7 @@ def read_cancellation(interpreter: Interpreter, address: int) -> tuple[str, int]
 
     From 3.11 on, a task keeps that exception until it is awaited.
     """
-    task = _read_struct(interpreter, address) if _is_task(interpreter, address) else None
+    task = _read_struct(interpreter, address) if is_task(interpreter, address) else None
     if task is None:
         return None
     for word in filter(None, task.future_words[fields.FUTURE_EXCEPTION + 1 :]):

@@ -139,17 +139,26 @@ def find_callers(code: SearchedCode, callee: FoundStatement) -> Iterator[FoundSt
         nodes = list(header_nodes(position.statement))
         for node in nodes:
             if isinstance(node, ast.Name | ast.Attribute) and last_name(node) == function.name:
-                if not _is_method_of_other_class(node, position, callee.position):
+                if not _names_other_function(node, position, callee.position):
                     is_called = any(getattr(each, "func", None) is node for each in nodes)
                     action = f"{ast.unparse(node)}()" if is_called else ast.unparse(node)
                     yield FoundStatement(file, position, action, hands_on=not is_called)
                     break
 
 
-def _is_method_of_other_class(node: ast.expr, position: Position, callee: Position) -> bool:
-    """Return True for `self.close` in a class whose own `close` is not the callee."""
-    classes = [each for each in position.definitions if isinstance(each, ast.ClassDef)]
-    if not classes or not isinstance(node, ast.Attribute) or last_name(node.value) != "self":
+def _names_other_function(node: ast.expr, position: Position, callee: Position) -> bool:
+    """Return True if a nearer definition has the callee's name.
+
+    For `self.close` that is a method of the statement's own class. For a bare `close` it is a
+    function that is defined in an enclosing function, or in the statement's module.
+    """
+    scopes: list[ast.AST]
+    if isinstance(node, ast.Name):
+        scopes = [each for each in position.path if isinstance(each, (ast.Module, *FUNCTIONS))]
+    elif isinstance(node, ast.Attribute) and last_name(node.value) == "self":
+        scopes = [each for each in position.definitions if isinstance(each, ast.ClassDef)][-1:]
+    else:
         return False
-    same_named = (each for each in classes[-1].body if getattr(each, "name", "") == node.attr)
+    members = (member for scope in reversed(scopes) for member in ast.iter_child_nodes(scope))
+    same_named = (each for each in members if getattr(each, "name", "") == last_name(node))
     return next(same_named, callee.scope) is not callee.scope

@@ -66,6 +66,7 @@ _UNKNOWN_LAYOUT_NOTE = (
 _REPLACED_LIBPYTHON_NOTE = (
     "its libpython has been replaced on disk, and only root can read the old one; try sudo"
 )
+_CROWD_NOTE = "{:,} more tasks wait at the same places as those shown, and were only counted"
 _TOO_MANY_TASKS_NOTE = f"only {MOST_TASKS:,} of its tasks were read, so no hang is proven"
 
 
@@ -274,12 +275,16 @@ class LinuxInspector(Inspector):
         census = self._censuses.setdefault(process.pid, MemoryCensus(process.pid))
         find_words = functools.partial(census.find_words, memory, maps, depth.thorough)
         program = self._open_program(process.pid, memory, runtime, files, find_words=find_words)
-        reader = Reader(program, process, files, shared_key_of, depth.with_locals)
+        reader = Reader(
+            program, process, files, shared_key_of, depth.with_locals, depth.samples_crowds
+        )
         self._start_counting_tasks(process)
         reader.read(fresh_threads, depth.thorough)
         view.readings = reader.readings
         if process.has_unread_tasks:
             view.note = _TOO_MANY_TASKS_NOTE
+        elif left_out := sum(task.stands_for for task in process.tasks):
+            view.note = _CROWD_NOTE.format(left_out)
         process.rank, process.world = reader.rank() or (None, 0)
         if depth.thorough or depth.with_secrets:
             view.secrets = reader.secrets()
