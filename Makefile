@@ -23,8 +23,9 @@ bench: install
 	cd benchmarks && for name in verdict servers always_on limits cluster overhead watchdog scale races reduce programs reliability; do \
 		$(abspath $(BIN))/python $$name.py || exit 1; done
 
-platforms: install  ## other kernels and CPUs under qemu, and Docker's seccomp filter
+platforms: install  ## other kernels and CPUs under qemu, musl, and Docker's seccomp filter
 	$(BIN)/python platforms/like_docker.py $(BIN)/hangcheck smoke
+	PATH=$(abspath $(BIN)):$$PATH platforms/musl.sh
 	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh amd64
 	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh arm64
 

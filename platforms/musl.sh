@@ -21,14 +21,14 @@ if [ ! -e "$prefix/bin/python3" ]; then
   ln -sfn /usr/include/linux /usr/include/asm-generic "/usr/include/$cpu-linux-gnu/asm" "$prefix/include/"
   export CC=musl-gcc CFLAGS="-O1 -fPIC" CPPFLAGS=-I$prefix/include LDFLAGS=-L$prefix/lib
   build() { (cd "$1" && ./configure --prefix="$prefix" "${@:2}" && make -j"$(nproc)" && make install) >>"$work/log" 2>&1; }
-  build zlib-*/ --static
+  build zlib-*/
   build libffi-*/ --disable-shared --disable-docs --disable-multi-os-directory
   # Debian's patches fit CPython to glibc and to Debian's folders, so this takes the plain source.
   tar xf python3.11_*.orig.tar.gz
   # CPython's build would ask for the host's multiarch name, and so take glibc's headers.
   sed -i 's/[$]CC --print-multiarch/true/' Python-*/configure
   sed -i '/self.add_multiarch_paths()/d' Python-*/setup.py
-  PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig build Python-*/ --without-ensurepip --disable-test-modules OPT=-DNDEBUG
+  LDFLAGS+=" -Wl,-rpath,$prefix/lib" PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig build Python-*/ --without-ensurepip --disable-test-modules OPT=-DNDEBUG
 fi
 
 # uv finds out that this Python runs on musl, and so takes the wheels for that.

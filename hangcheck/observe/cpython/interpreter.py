@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from hangcheck import agent
-from hangcheck.observe.cpython import fields
+from hangcheck.observe.cpython import fields, musl
 from hangcheck.observe.cpython.code import CodeCache, CodeObject, ExceptionHandler, read_code
 from hangcheck.observe.cpython.locate import Runtime
 from hangcheck.observe.cpython.memory import Memory, Unreadable
@@ -201,15 +201,22 @@ class Interpreter:
     def gil_holder(self, futex: int, states: dict[int, ThreadState]) -> int | None:
         """Return None unless the futex is the GIL's. Then return the holder's id, or 0 if unknown.
 
-        A futex that lies inside the runtime's or an interpreter's struct is taken to be the GIL's.
+        A condition variable inside the runtime's or an interpreter's struct is taken for the GIL's.
         """
         structs = [(self.runtime.address, self.runtime.size)]
         structs += [(state, self.layout.interpreter_size) for state in self._interpreter_states]
-        is_inside = any(start <= futex < start + size for start, size in structs)
-        if self.layout.free_threaded or not is_inside:
+
+        def is_inside(address: int) -> bool:
+            return any(start <= address < start + size for start, size in structs)
+
+        if self.layout.free_threaded:
             return None
-        # The futex is in the GIL's condition variable, and `last_holder` lies shortly before that.
-        words_before = self.memory.words((futex & ~7) - 9 * 8, 9)
+        if is_inside(futex):
+            condition = futex & ~7
+        elif not (condition := musl.awaited_condition(self.memory, futex, is_inside)):
+            return None
+        # The GIL's `last_holder` lies shortly before its condition variable.
+        words_before = self.memory.words(condition - 9 * 8, 9)
         return next((tid for tid, state in states.items() if state.address in words_before), 0)
 
     # Frames
