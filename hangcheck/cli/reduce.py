@@ -1,4 +1,4 @@
-"""`hangcheck reduce`."""
+"""`hangcheck reduce`: its flags, and what it writes and says. The work is in `experiments/`."""
 
 import os
 import time
@@ -16,66 +16,79 @@ from hangcheck.watching.options import Options
 from hangcheck.watching.settings import with_settings
 
 if TYPE_CHECKING:
-    from hangcheck.experiments.reduce.reduction import Reduction, Result
+    from hangcheck.experiments.reduce.reduction import ReducedScript, Reduction
 
-_UNCONFINED = "a cut program can do anything; in a throwaway container, add --unconfined"
+_MOST_JOBS = 16
+_UNCONFINED_HINT = "a cut program can do anything; in a throwaway container, add --unconfined"
 
 
-def _program(words: list[str], output: str) -> tuple[str, str, list[str]]:
-    """The interpreter, the script and its arguments."""
-    from hangcheck.experiments.reduce.script import is_untouched_result
-
-    has_python = (
-        bool(words) and "python" in os.path.basename(words[0]) and not words[0].endswith(".py")
-    )
-    python, *rest = words if has_python else [active_python(), *words]
+def _split_command(words: list[str]) -> tuple[str, str, list[str]]:
+    """Return the interpreter, the script and the script's arguments."""
+    first = words[0] if words else ""
+    names_python = "python" in os.path.basename(first) and not first.endswith(".py")
+    python, *rest = words if names_python else [active_python(), *words]
     if not rest or not rest[0].endswith(".py"):
         raise HangcheckError(
             "name a script to cut down, as in `hangcheck reduce -o small.py train.py`"
         )
-    script = check(rest)
+    if os.sep in python:  # Trials run in another folder.
+        python = os.path.abspath(python)
+    return python, check(rest), rest[1:]
+
+
+def _refuse_to_overwrite(output: str, script: str) -> None:
+    from hangcheck.experiments.reduce.script import is_untouched_result
+
     if os.path.exists(output) and os.path.samefile(output, script):
         raise HangcheckError(f"-o {output} would overwrite the program itself")
     if os.path.isfile(output) and not is_untouched_result(files.read_text(output)):
         raise HangcheckError(f"-o {output} is there already, and is not as `reduce` left it")
-    return os.path.abspath(python) if os.sep in python else python, script, rest[1:]
 
 
-def _lines(result: "Result", reduction: "Reduction", output: str) -> list[str]:
+def _describe_result(result: "ReducedScript", reduction: "Reduction", output: str) -> list[str]:
     from hangcheck.experiments.repeat import rate
 
     assert reduction.hung and reduction.hung.project and reduction.oracle
-    before, oracle = reduction.hung.project.code, reduction.oracle
-    lines_before = sum(len(text.splitlines()) for text in before.values())
-    was = f"{lines_before} in {len(before)} file{'s' * (len(before) > 1)}"
-    size = f"{len(result.text.splitlines())} lines with its header"
-    lines = [f"{output}: {size}, from {was}, with the same {oracle.kind}."]
+    sources = reduction.hung.project.code.values()
+    lines_before = sum(len(text.splitlines()) for text in sources)
+    before = f"{lines_before} in {len(sources)} {'files' if len(sources) > 1 else 'file'}"
+    after = f"{len(result.text.splitlines())} lines with its header"
+    lines = [f"{output}: {after}, from {before}, with the same {reduction.oracle.kind}."]
     # The header makes a program with nothing to cut seem to have grown, so say what happened.
     if result.code_lines >= lines_before:
         lines.append("The code is no shorter than it was; the header makes it a scenario.")
-    return [
-        *lines,
-        rate(result.hangs, result.runs) if result.runs else "It hung once, and was not run again.",
-        *["It still needs other files of the project beside it."] * (not result.stands_alone),
-        *["The budget ran out, so it may get smaller yet."] * reduction.ran_out,
-        f"To see it: `hangcheck scenario run {output}`",
-    ]
+    if result.runs:
+        lines.append(rate(result.hangs, result.runs))
+    else:
+        lines.append("The script hung once, and was not run again.")
+    if not result.stands_alone:
+        lines.append("The script still needs other files of the project beside it.")
+    if reduction.ran_out_of_time:
+        lines.append("The budget ran out, so a longer --budget may give a smaller script.")
+    lines.append(f"To see the hang: `hangcheck scenario run {output}`")
+    return lines
 
 
-def _tell_reports(result: "Result", reduction: "Reduction", output: str, out: str | None) -> str:
+def _add_to_reports(
+    result: "ReducedScript", reduction: "Reduction", output: str, out: str | None
+) -> str:
+    """Put the script into the saved reports of this hang, and return the folder of one."""
     from hangcheck.experiments.repeat import rate
     from hangcheck.model.project import Findings
     from hangcheck.render import findings, private
     from hangcheck.render.publish import Publisher
 
     assert reduction.hung
-    publisher, small = Publisher(out), result.report.diagnosis if result.report else None
-    if small and small.blame:
-        small.blame.file = output
-    hangs = [findings.key(publisher.masked(reduction.hung).diagnosis), findings.key(small)]
-    told = rate(result.hangs, result.runs) + "." if result.runs else ""
-    found = Findings(list(filter(None, hangs)), result.text, told)
-    publisher.add_findings(found, private.without_code(reduction.hung))
+    publisher = Publisher(out)
+    original = publisher.masked(reduction.hung).diagnosis
+    reduced = result.reports[0].diagnosis if result.reports else None
+    if reduced and reduced.blame:
+        reduced.blame.file = output  # In its trials, the script had the program's own name.
+    hang_keys = list(filter(None, [findings.key(original), findings.key(reduced)]))
+    how_often = f"{rate(result.hangs, result.runs)}." if result.runs else ""
+    publisher.add_findings(
+        Findings(hang_keys, result.text, how_often), private.without_code(reduction.hung)
+    )
     return publisher.folder
 
 
@@ -110,52 +123,59 @@ def reduce(
     Example: hangcheck reduce -o small.py -- train.py --epochs 3
     """
     from hangcheck.experiments import visible
-    from hangcheck.experiments.reduce.budget import Budget
+    from hangcheck.experiments.reduce.budget import TimeBudget
     from hangcheck.experiments.reduce.reduction import NoHang, Reduction
     from hangcheck.experiments.trials import Runner
     from hangcheck.experiments.workspace import Workspace
 
-    began, limit = time.monotonic(), Budget(parse_duration(budget, "--budget"))
+    began = time.monotonic()
+    time_budget = TimeBudget(parse_duration(budget, "--budget"))
     options = with_settings(None, stall, Options(json=json, out=out, shake=shake))
     # What a trial's handler for SIGTERM saves is thrown away, so it need not be waited for.
     options = options._replace(own=tuple(own or options.own), with_agent=True, kill_after=0.1)
     files.check_writable(output, "-o")
-    python, script, arguments = _program(command or [], output)
-    paths = [*visible.needed_by(python, arguments), *visible.asked_for(read or [])]
-    workspace = Workspace(Runner(options), python, script, None if unconfined else paths)
-    if why := workspace.refusal():
-        raise HangcheckError(f"{why}: {_UNCONFINED}")
-    jobs = jobs or min((os.cpu_count() or 1) + 1, 16)
-    reduction, lines = Reduction(workspace, arguments, jobs, limit), []
+    python, script, arguments = _split_command(command or [])
+    _refuse_to_overwrite(output, script)
+    readable = [*visible.needed_by(python, arguments), *visible.asked_for(read or [])]
+    workspace = Workspace(Runner(options), python, script, None if unconfined else readable)
+    if why := workspace.why_not_confinable():
+        raise HangcheckError(f"{why}: {_UNCONFINED_HINT}")
+    jobs = jobs or min((os.cpu_count() or 1) + 1, _MOST_JOBS)
+    reduction = Reduction(workspace, arguments, jobs, time_budget)
+    lines = ["Nothing was written."]
     try:
         with progress(0) as display:
             reduction.cut(display.doing)
     except NoHang as error:
         lines = [f"Nothing was written: {error}."]
-    if result := reduction.best():
-        files.write_or_fail(output, result.text)
+    if result := reduction.best_so_far():
+        files.write_or_fail(output, result.text)  # The command may be killed while it confirms.
         with progress(0) as confirming:
-            result = reduction.confirmed(confirming.doing) or result
+            result = reduction.confirm(confirming.doing) or result
         files.write_or_fail(output, result.text)
-        lines = _lines(result, reduction, output)
-        lines += [
-            f"Report: {folder}/"
-            for folder in [_tell_reports(result, reduction, output, out)]
-            if folder
-        ]
-    trials, seconds = reduction.oracle.trials if reduction.oracle else 0, time.monotonic() - began
+        lines = _describe_result(result, reduction, output)
+        if folder := _add_to_reports(result, reduction, output, out):
+            lines.append(f"Report: {folder}/")
+    trials = reduction.oracle.trials if reduction.oracle else 0
+    seconds = time.monotonic() - began
     console.complain(f"{trials} trials in {format_duration(seconds)}")
     data: dict[str, Any] = {
         "command": command,
         "interrupted": display.interrupted,
         "trials": trials,
+        "seconds": round(seconds, 1),
+        "diagnosis": reduction.hung and reduction.hung.diagnosis,
     }
-    data |= {"seconds": round(seconds, 1), "diagnosis": reduction.hung and reduction.hung.diagnosis}
     if result:
-        data |= {"output": output, "lines": result.text.count("\n"), "runs": result.runs}
-        data |= {"hangs": result.hangs, "stands_alone": result.stands_alone}
-    conclude([], lines or ["Nothing was written."], data, options, None)
-    return int(result is None)
+        data |= {
+            "output": output,
+            "lines": result.text.count("\n"),
+            "runs": result.runs,
+            "hangs": result.hangs,
+            "stands_alone": result.stands_alone,
+        }
+    conclude([], lines, data, options, None)
+    return 0 if result else 1
 
 
 def register(app: typer.Typer) -> None:

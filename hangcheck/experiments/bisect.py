@@ -1,4 +1,8 @@
-"""Find the release that brought a hang, or the one that fixed it."""
+"""Find the release that brought a hang, or the one that fixed it.
+
+Both are one search, over a list that runs from the good end to the bad one. A release that crashes
+or does not install is skipped, so the answer may be a range.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,24 +13,24 @@ from hangcheck.errors import HangcheckError
 from hangcheck.experiments.matrix import Cell, known_releases
 
 
+def _parse_version(flag: str, text: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise HangcheckError(f"{flag} {text!r} is not a version") from None
+
+
 def candidates(package: str, good: str, bad: str) -> list[Version]:
-    """The releases from the good end to the bad one, whichever is newer."""
-    ends = []
-    for option, text in (("--good", good), ("--bad", bad)):
-        try:
-            ends.append(Version(text))
-        except InvalidVersion:
-            raise HangcheckError(f"{option} {text!r} is not a version") from None
-    if ends[0] == ends[1]:
+    """Return the releases from the good end to the bad one, whichever of them is newer."""
+    good_end = _parse_version("--good", good)
+    bad_end = _parse_version("--bad", bad)
+    if good_end == bad_end:
         raise HangcheckError("--good and --bad are the same version")
+    oldest, newest = sorted([good_end, bad_end])
+    usable = (release.version for release in known_releases(package) if release.is_regular)
+    between = [version for version in usable if oldest < version < newest]
     # An end that is not listed may still install, as a withdrawn release does when it is pinned.
-    low, high = sorted(ends)
-    between = [
-        r.version
-        for r in known_releases(package)
-        if low < r.version < high and not r.yanked and not r.version.is_prerelease
-    ]
-    return sorted([*ends, *between], reverse=ends[0] > ends[1])
+    return sorted([oldest, *between, newest], reverse=good_end > bad_end)
 
 
 @dataclass
@@ -35,6 +39,7 @@ class Search:
 
     package: str
     versions: list[Version]
+    """The releases, from the good end to the bad one."""
     tried: dict[Version, Cell] = field(default_factory=dict)
     last_good: Version | None = None
     first_bad: Version | None = None
@@ -44,16 +49,16 @@ class Search:
         return self.versions[0] > self.versions[-1]
 
     @property
-    def between(self) -> list[Version]:
+    def undecided(self) -> list[Version]:
+        """The releases between the last good one and the first bad one."""
         if self.last_good is None or self.first_bad is None:
             return []
-        return self.versions[
-            self.versions.index(self.last_good) + 1 : self.versions.index(self.first_bad)
-        ]
+        start = self.versions.index(self.last_good) + 1
+        return self.versions[start : self.versions.index(self.first_bad)]
 
     def run(self, test: Callable[[Version], Cell]) -> None:
         self._check_ends(test)
-        while untried := [version for version in self.between if version not in self.tried]:
+        while untried := [version for version in self.undecided if version not in self.tried]:
             version = untried[len(untried) // 2]
             cell = self.tried[version] = test(version)
             if cell.result == "passed":
@@ -62,7 +67,7 @@ class Search:
                 self.first_bad = version
 
     def _check_ends(self, test: Callable[[Version], Cell]) -> None:
-        good, bad = self.versions[0], self.versions[-1]
+        good, *_, bad = self.versions
         for version in (good, bad):
             cell = self.tried[version] = test(version)
             if cell.result not in ("passed", "hung"):
@@ -81,22 +86,18 @@ class Search:
             raise HangcheckError(
                 f"the script passes on both {good} and {bad}: if the hang is flaky, add -n 20"
             )
-        self.last_good, self.first_bad = good, bad
+        self.last_good = good
+        self.first_bad = bad
 
     def conclusion(self) -> list[str]:
         if self.last_good is None:
-            return ["Both ends had not been checked yet."]
-        name = self.package
+            return ["The search ended before both of its ends had been checked."]
+        good = f"{self.package} {self.last_good}"
         if self.finds_fix:
-            lines = [
-                (
-                    f"Fixed in {name} {self.last_good}. The last release that hangs is "
-                    f"{self.first_bad}."
-                )
-            ]
+            lines = [f"Fixed in {good}. The last release that hangs is {self.first_bad}."]
         else:
-            lines = [f"Last good: {name} {self.last_good}. First bad: {name} {self.first_bad}."]
-        if self.between:
-            unknown = ", ".join(map(str, self.between))
-            lines.append(f"The change may instead lie in {unknown}, skipped or not yet tried.")
+            lines = [f"Last good: {good}. First bad: {self.package} {self.first_bad}."]
+        if self.undecided:
+            versions = ", ".join(map(str, self.undecided))
+            lines.append(f"The change may instead lie in {versions}, skipped or not yet tried.")
         return lines

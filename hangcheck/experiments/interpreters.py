@@ -15,78 +15,71 @@ from packaging.utils import canonicalize_name
 
 from hangcheck.observe.system import installed_packages
 
-_ASK = (
-    "import json, platform, sys; print(json.dumps([platform.python_version(), sys.abiflags, "
-    "sys.path]))"
-)
+_PRINT_DETAILS = """
+import json, platform, sys
+print(json.dumps([platform.python_version(), sys.abiflags, sys.path]))
+"""
+_CONDA_FOLDERS = (".conda", "micromamba", "miniforge3", "miniconda3")
 
 
 @dataclass(frozen=True)
 class Python:
+    """An interpreter on this machine."""
+
     executable: str
     version: str
     free_threaded: bool
     packages: dict[str, str]
+    """The version of each installed package, by its canonical name."""
 
-    def lacks(self, requirements: list[Requirement]) -> list[Requirement]:
-        markers = {
-            "python_version": self.version.rpartition(".")[0],
-            "python_full_version": self.version,
-        }
+    def unmet(self, requirements: list[Requirement]) -> list[Requirement]:
+        """Return the requirements that apply to this Python, and that it does not meet."""
+        return [each for each in requirements if self._needs(each) and not self._meets(each)]
 
-        def is_met(requirement: Requirement) -> bool:
-            version = self.packages.get(canonicalize_name(requirement.name))
-            return bool(version and requirement.specifier.contains(version, prereleases=True))
+    def _needs(self, requirement: Requirement) -> bool:
+        short_version = self.version.rpartition(".")[0]
+        markers = {"python_version": short_version, "python_full_version": self.version}
+        return not requirement.marker or requirement.marker.evaluate(markers)
 
-        return [
-            r
-            for r in requirements
-            if (not r.marker or r.marker.evaluate(markers)) and not is_met(r)
-        ]
+    def _meets(self, requirement: Requirement) -> bool:
+        version = self.packages.get(canonicalize_name(requirement.name))
+        return bool(version and requirement.specifier.contains(version, prereleases=True))
 
 
 @functools.cache
-def describe(executable: str) -> Python | None:
-    """None if it does not run."""
+def inspect_python(executable: str) -> Python | None:
+    """Ask an interpreter for its version and packages. Return None if it does not run."""
     try:
         done = subprocess.run(
-            [executable, "-c", _ASK],
+            [executable, "-c", _PRINT_DETAILS],
             capture_output=True,
             stdin=subprocess.DEVNULL,
             timeout=30,
             check=True,
         )
-        version, flags, path = json.loads(done.stdout.splitlines()[-1])
+        version, abi_flags, import_path = json.loads(done.stdout.splitlines()[-1])
     except (OSError, subprocess.SubprocessError, ValueError, IndexError):
         return None
-    return Python(executable, version.rstrip("+"), "t" in flags, installed_packages(path))
+    version = version.rstrip("+")  # A build from between two releases ends its version in a plus.
+    return Python(executable, version, "t" in abi_flags, installed_packages(import_path))
 
 
-def candidates() -> list[str]:
-    """hangcheck's own Python, then those on PATH, and pyenv's, uv's and conda's."""
+def _python_executables() -> list[str]:
+    """Return hangcheck's own Python, then those on PATH, and then pyenv's, uv's and conda's."""
     pyenv = os.environ.get("PYENV_ROOT", "~/.pyenv")
     folders = [*os.get_exec_path(), f"{pyenv}/versions/*/bin", "~/.local/share/uv/python/*/bin"]
-    folders += [
-        f"~/{name}/envs/*/bin" for name in (".conda", "micromamba", "miniforge3", "miniconda3")
-    ]
-    found = (
-        path
-        for folder in folders
-        for path in sorted(glob.glob(f"{os.path.expanduser(folder)}/python3.*"))
-    )
-    usable = (
-        path for path in found if re.search(r"/python3\.\d+t?$", path) and "/shims/" not in path
-    )
-    return list(dict.fromkeys([sys.executable, *usable]))
+    folders += [f"~/{name}/envs/*/bin" for name in _CONDA_FOLDERS]
+    executables = [sys.executable]
+    for folder in folders:
+        for path in sorted(glob.glob(f"{os.path.expanduser(folder)}/python3.*")):
+            if re.search(r"/python3\.\d+t?$", path) and "/shims/" not in path:
+                executables.append(path)
+    return list(dict.fromkeys(executables))
 
 
 def find_python(wanted: SpecifierSet, free_threaded: bool = False) -> Python | None:
-    for executable in candidates():
-        python = describe(executable)
-        if (
-            python
-            and python.free_threaded == free_threaded
-            and wanted.contains(python.version, prereleases=True)
-        ):
-            return python
+    for python in filter(None, map(inspect_python, _python_executables())):
+        if python.free_threaded == free_threaded:
+            if wanted.contains(python.version, prereleases=True):
+                return python
     return None

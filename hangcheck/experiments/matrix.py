@@ -11,10 +11,14 @@ from packaging.utils import canonicalize_name
 from hangcheck.errors import HangcheckError
 from hangcheck.experiments import index
 from hangcheck.experiments.environments import COMPANIONS, environment
+from hangcheck.experiments.interpreters import Python
 from hangcheck.experiments.scenarios import Script
 from hangcheck.experiments.trials import Runner, Trial
 from hangcheck.experiments.uv import InstallError
 from hangcheck.render import findings
+
+_RESULT_WORDS = {"not-installed": "couldn't install", "slow": "timed out", "not-run": "not run"}
+_WORST_FIRST = ("hung", "crashed", "slow", "passed")
 
 
 @dataclass
@@ -35,16 +39,15 @@ class Cell:
 
     @property
     def outcome(self) -> str:
-        words = {"not-installed": "couldn't install", "slow": "timed out", "not-run": "not run"}
-        count = f" in {self.hangs} of {self.runs} runs" if self.hangs and self.runs > 1 else ""
-        return (
-            words.get(self.result, self.result)
-            + count
-            + (f": {self.detail}" if self.detail else "")
-        )
+        """The result in words, such as `hung in 2 of 5 runs: lock-cycle (proven)`."""
+        text = _RESULT_WORDS.get(self.result, self.result)
+        if self.hangs and self.runs > 1:
+            text += f" in {self.hangs} of {self.runs} runs"
+        return f"{text}: {self.detail}" if self.detail else text
 
 
 def requirement(text: str) -> Requirement:
+    """Parse a requirement that the user has written."""
     try:
         return Requirement(text)
     except InvalidRequirement:
@@ -52,22 +55,26 @@ def requirement(text: str) -> Requirement:
 
 
 def known_releases(package: str) -> list[index.Release]:
+    """Return a package's releases. A package that has none is the user's mistake."""
     if not (releases := index.releases(package)):
         raise HangcheckError(f"the package index has no package {package!r}")
     return releases
 
 
 def _package_axes(specs: list[str]) -> list[list[str]]:
-    """Versions of one package are alternatives; `jax==0.4.30,0.4.34` names two."""
+    """Return the alternatives for each package. `jax==0.4.30,0.4.34` is short for two."""
     axes: dict[str, list[str]] = {}
     for spec in specs:
-        short = re.fullmatch(r"([^=<>!~]+==)([^=<>!~]+)", spec)
-        for text in [short[1] + v.strip() for v in short[2].split(",")] if short else [spec]:
+        alternatives = [spec]
+        if pins := re.fullmatch(r"([^=<>!~]+)==([^=<>!~]+)", spec):
+            alternatives = [f"{pins[1]}=={version.strip()}" for version in pins[2].split(",")]
+        for text in alternatives:
             axes.setdefault(canonicalize_name(requirement(text).name), []).append(text)
     return list(axes.values())
 
 
 def _setting_axes(settings: list[str]) -> dict[str, list[str]]:
+    """Return the values to try for each environment variable."""
     axes: dict[str, list[str]] = {}
     for setting in settings:
         name, equals, values = setting.partition("=")
@@ -78,14 +85,22 @@ def _setting_axes(settings: list[str]) -> dict[str, list[str]]:
 
 
 def cells(specs: list[str], pythons: list[str], settings: list[str]) -> list[Cell]:
+    """Return a cell for each combination of the values of `--with`, `--python` and `--env`."""
     variables = _setting_axes(settings)
-    versions: list[str | None] = [v for word in pythons for v in word.split(",")]
+    versions: list[str | None] = [each for word in pythons for each in word.split(",")]
     return [
         Cell(list(packages), python, dict(zip(variables, values, strict=True)))
         for packages in itertools.product(*_package_axes(specs))
         for python in versions or [None]
         for values in itertools.product(*variables.values())
     ]
+
+
+def _installed_versions(python: Python, requirements: list[Requirement]) -> dict[str, str]:
+    names = [str(canonicalize_name(each.name)) for each in requirements]
+    names += [COMPANIONS[name] for name in names if name in COMPANIONS]
+    versions = {name: python.packages[name] for name in names if name in python.packages}
+    return {"python": python.version} | versions
 
 
 def run_cell(
@@ -96,23 +111,26 @@ def run_cell(
     runs: int,
     until_hang: bool = False,
 ) -> Cell:
-    """A hang in any run makes the cell hung; failing that, so for a crash."""
+    """Install a cell's environment, run the script there, and fill in the worst run's result."""
     chosen = [requirement(text) for text in cell.requirements]
     try:
         python = environment(script, chosen, cell.python)
     except InstallError as error:
-        cell.result, cell.detail = "not-installed", str(error)
+        cell.result = "not-installed"
+        cell.detail = str(error)
         return cell
-    names = [str(canonicalize_name(r.name)) for r in (*chosen, *script.dependencies)]
-    names += [COMPANIONS[name] for name in names if name in COMPANIONS]
-    cell.installed = {"python": python.version} | {
-        n: python.packages[n] for n in names if n in python.packages
-    }
+    cell.installed = _installed_versions(python, [*chosen, *script.dependencies])
     trials: list[Trial] = []
-    while len(trials) < runs and not (until_hang and cell.hangs):
-        trials.append(runner.run([python.executable, script.path, *arguments], cell.env))
-        cell.runs, cell.hangs = len(trials), cell.hangs + (trials[-1].result == "hung")
-    worst = min(trials, key=lambda trial: ("hung", "crashed", "slow", "passed").index(trial.result))
-    cell.result, cell.kind, cell.detail = worst.result, worst.kind, worst.detail
+    for _ in range(runs):
+        trials.append(trial := runner.run([python.executable, script.path, *arguments], cell.env))
+        cell.runs = len(trials)
+        if trial.result == "hung":
+            cell.hangs += 1
+            if until_hang:
+                break
+    worst = min(trials, key=lambda trial: _WORST_FIRST.index(trial.result))
+    cell.result = worst.result
+    cell.kind = worst.kind
+    cell.detail = worst.detail
     cell.hang = findings.key(worst.report.diagnosis)
     return cell

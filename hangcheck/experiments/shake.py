@@ -1,4 +1,8 @@
-"""Run a command under one seed after another, and shrink a seed that hangs."""
+"""Run a command under one seed after another, and shrink a seed under which it hangs.
+
+A seed is a list of pauses (see `agent/_hangcheck_probe/seeds.py`). The first run makes no pause and
+logs where the actors meet, and `races/aim.py` aims the later seeds at those places.
+"""
 
 import itertools
 import os
@@ -14,78 +18,101 @@ from hangcheck.observe.files import Files
 from hangcheck.races import log
 from hangcheck.races.aim import Aim
 
-_CONFIRMATIONS, _MORE_SEEDS, _MORE_HANGS = 2, 10, 2
+_Pauses = list[tuple[int, int, int]]
+
+_CONFIRMING_RUNS = 2
+_MOST_LENGTHENINGS = 2
+_MOST_OTHER_SEEDS = 10
+_MOST_OTHER_HANGS = 2
 
 
-def _longer(pauses: list[tuple[int, int, int]], steps: int) -> list[tuple[int, int, int]]:
-    return [(place, visit, min(n + steps, len(seeds.LENGTHS) - 1)) for place, visit, n in pauses]
+def _lengthened(pauses: _Pauses, steps: int) -> _Pauses:
+    """Move each pause up by so many entries of `seeds.LENGTHS`, each of which about doubles it."""
+    longest = len(seeds.LENGTHS) - 1
+    return [(place, visit, min(length + steps, longest)) for place, visit, length in pauses]
+
+
+def _is_same_hang(trial: Trial, report: Report) -> bool:
+    return trial.kind_and_line == Trial(report).kind_and_line
 
 
 class Shaker:
-    """The first run makes no pause, and shows where the actors meet."""
-
     def __init__(self, runner: Runner, command: list[str]) -> None:
-        self._runner, self._command = runner, command
+        self._runner = runner
+        self._command = command
         self._seeds: Iterator[str] | None = None
+        """The seeds that are yet to be tried, or None before the first run."""
         self._lock = threading.Lock()
 
-    def _try(self, seed: str, cpus: set[int] | None = None) -> Trial:
+    def _run_with_seed(self, seed: str, cpus: set[int] | None = None) -> Trial:
         return self._runner.run(self._command, cpus=cpus, shake=seed)
 
-    def _learn(self, cpus: set[int] | None) -> Trial:
+    def _run_to_find_seeds(self, cpus: set[int] | None) -> Trial:
         with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
             trial = self._runner.run(
-                self._command, None, cpus, shake=seeds.NONE, predict=True, probe=folder
+                self._command, cpus=cpus, shake=seeds.NONE, predict=True, probe=folder
             )
-            source = Files(files.working_folder(), self._runner.options.own)
-            self._seeds = Aim(log.read(folder), source, int.from_bytes(os.urandom(4))).seeds()
+            sources = Files(files.working_folder(), self._runner.options.own)
+            self._seeds = Aim(log.read(folder), sources, int.from_bytes(os.urandom(4))).seeds()
         return trial
 
     def run(self, cpus: set[int] | None) -> Trial:
+        """Run the command under the next seed. Parallel callers wait for the first run to end."""
         with self._lock:
             if self._seeds is None:
-                return self._learn(cpus)
+                return self._run_to_find_seeds(cpus)
             seed = next(self._seeds)
-        return self._try(seed, cpus)
+        return self._run_with_seed(seed, cpus)
 
-    def _same(self, report: Report, pauses: list[tuple[int, int, int]]) -> Report | None:
-        trial = self._try(seeds.spell(pauses))
-        return trial.report if trial.identity == Trial(report).identity else None
+    def shrink(self, report: Report, show_status: Callable[[str], None]) -> Report | None:
+        """Return the same hang with a short seed that brings it back each time, if there is one.
 
-    def _further_seeds(self) -> Iterator[str]:
-        """On a busy machine a short pause is easily missed, and so is any seed's single run."""
-        if self._seeds is None:
-            self._learn(None)
-        found = list(itertools.islice(self._seeds or (), _MORE_SEEDS))
-        for seed in found * 2:
-            pauses = seeds.pauses_of(seed)
-            yield seeds.spell(_longer(pauses, 2)) if pauses else seed
-
-    def shrink(self, report: Report, doing: Callable[[str], None]) -> Report | None:
-        """The same hang, with a short seed that brings it back each time, if one can be found.
-
-        A run may hang by luck, whatever its seed. Then other seeds are tried.
+        A run may have hung by luck, whatever its seed. Other seeds are then tried.
         """
-        more = map(self._try, self._further_seeds())
-        same = (trial.report for trial in more if trial.identity == Trial(report).identity)
-        hangs = itertools.chain([report], itertools.islice(same, _MORE_HANGS))
-        return next(filter(None, (self._shrunk(each, doing) for each in hangs)), None)
+        other_hangs = itertools.islice(self._same_hang_under_other_seeds(report), _MOST_OTHER_HANGS)
+        for hang in itertools.chain([report], other_hangs):
+            if dependable := self._shrink_seed_of(hang, show_status):
+                return dependable
+        return None
 
-    def _shrunk(self, report: Report, doing: Callable[[str], None]) -> Report | None:
-        """With the fewest pauses, made long enough to be dependable."""
-        assert report.shaking is not None
-        pauses = [p for made in report.shaking.pauses for p in seeds.pauses_of(made.seed) or ()]
-        doing(f"shrinking seed {report.shaking.seed}")
-        for single in pauses if len(pauses) > 2 else ():
-            if found := self._same(report, [single]):
-                report, pauses = found, [single]
-                break
+    def _same_hang_under_other_seeds(self, report: Report) -> Iterator[Report]:
+        if self._seeds is None:
+            self._run_to_find_seeds(None)
+        other_seeds = list(itertools.islice(self._seeds or (), _MOST_OTHER_SEEDS))
+        # On a busy machine a short pause easily misses, so each seed gets two runs and longer ones.
+        for seed in [*other_seeds, *other_seeds]:
+            pauses = seeds.pauses_of(seed)
+            trial = self._run_with_seed(seeds.spell(_lengthened(pauses, 2)) if pauses else seed)
+            if _is_same_hang(trial, report):
+                yield trial.report
+
+    def _reproduce(self, report: Report, pauses: _Pauses) -> Report | None:
+        trial = self._run_with_seed(seeds.spell(pauses))
+        return trial.report if _is_same_hang(trial, report) else None
+
+    def _fewest_pauses(self, report: Report, pauses: _Pauses) -> _Pauses:
+        """Try each pause alone, and failing that, leave out one after another."""
+        if len(pauses) > 2:  # With two, leaving one out is the same as trying the other alone.
+            for pause in pauses:
+                if self._reproduce(report, [pause]):
+                    return [pause]
         for pause in list(pauses):
             fewer = [each for each in pauses if each != pause]
-            if fewer and (found := self._same(report, fewer)):
-                report, pauses = found, fewer
-        for more in range(3 if pauses else 1):
-            again = [self._same(report, _longer(pauses, more)) for _ in range(_CONFIRMATIONS)]
-            if all(again):
-                return again[0]
+            if fewer and self._reproduce(report, fewer):
+                pauses = fewer
+        return pauses
+
+    def _shrink_seed_of(self, report: Report, show_status: Callable[[str], None]) -> Report | None:
+        """Keep the fewest pauses, and lengthen them until every run hangs."""
+        assert report.shaking is not None
+        show_status(f"shrinking seed {report.shaking.seed}")
+        made = [
+            each for pause in report.shaking.pauses for each in seeds.pauses_of(pause.seed) or ()
+        ]
+        pauses = self._fewest_pauses(report, made)
+        for steps in range(_MOST_LENGTHENINGS + 1 if pauses else 1):
+            longer = _lengthened(pauses, steps)
+            reports = [self._reproduce(report, longer) for _ in range(_CONFIRMING_RUNS)]
+            if all(reports):
+                return reports[0]
         return None

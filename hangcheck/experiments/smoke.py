@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hangcheck.experiments.environments import environment
-from hangcheck.experiments.interpreters import Python, describe
+from hangcheck.experiments.interpreters import Python, inspect_python
 from hangcheck.experiments.scenarios import HEALTHY, Script
 from hangcheck.experiments.trials import Runner, Trial
 from hangcheck.experiments.uv import InstallError
@@ -13,11 +13,13 @@ from hangcheck.watching.launch import active_python
 from hangcheck.watching.options import Options
 
 NOT_REPRODUCED = "not reproduced on this version"
-DEFAULT_TIMEOUT = 120.0
+_DEFAULT_TIMEOUT = 120.0
 
 
 @dataclass
 class Check:
+    """One row of the smoke test's table."""
+
     name: str
     expected: str
     observed: str
@@ -26,24 +28,28 @@ class Check:
 
 
 def python_for(script: Script, isolated: bool) -> Python:
-    """Raises InstallError, saying what to install, if the script cannot run."""
+    """Return a Python that can run the script: the user's, hangcheck's, or a new environment's.
+
+    If there is none, InstallError says what to install.
+    """
     if isolated:
         return environment(script, [])
-    pythons = [p for p in map(describe, dict.fromkeys([active_python(), sys.executable])) if p]
-    fitting = [p for p in pythons if script.python.contains(p.version, prereleases=True)]
+    pythons = filter(None, map(inspect_python, dict.fromkeys([active_python(), sys.executable])))
+    fitting = [each for each in pythons if script.python.contains(each.version, prereleases=True)]
     if not fitting:
         raise InstallError(f"it needs Python {script.python}: add --isolated")
     for python in fitting:
-        if not python.lacks(script.dependencies):
+        if not python.unmet(script.dependencies):
             return python
-    lacking = fitting[0].lacks(script.dependencies)
-    words = " ".join(f"'{r}'" if r.specifier or r.extras else r.name for r in lacking)
-    extra = " (hangcheck's `jax` extra has it)" * any(r.name == "jax" for r in lacking)
-    raise InstallError(f"it needs `pip install {words}`{extra}, or --isolated")
+    unmet = fitting[0].unmet(script.dependencies)
+    words = " ".join(f"'{each}'" if each.specifier or each.extras else each.name for each in unmet)
+    needs_jax = any(each.name == "jax" for each in unmet)
+    hint = " (hangcheck's `jax` extra has it)" if needs_jax else ""
+    raise InstallError(f"it needs `pip install {words}`{hint}, or --isolated")
 
 
 def limits(script: Script, options: Options) -> Options:
-    """The header's limits, where the user has set none."""
+    """Return the options with the header's limits and seed, where the user has given none."""
     return options._replace(
         timeout=options.timeout or script.timeout,
         stall=options.stall or script.stall,
@@ -52,7 +58,9 @@ def limits(script: Script, options: Options) -> Options:
 
 
 def check(script: Script, fixed: bool, isolated: bool) -> Check:
-    name = script.name + " --fixed" * fixed
+    """Run a scenario, or its fixed twin, and compare the result with its header."""
+    arguments = ["--fixed"] if fixed else []
+    name = " ".join([script.name, *arguments])
     should_hang = not fixed and script.kind != HEALTHY
     expected = script.kind if should_hang else "exit 0"
     try:
@@ -60,22 +68,21 @@ def check(script: Script, fixed: bool, isolated: bool) -> Check:
     except InstallError as error:
         return Check(name, expected, f"skipped: {error}", "skipped")
     options = limits(script, Options())
-    runner = Runner(options._replace(timeout=options.timeout or DEFAULT_TIMEOUT))
-    trial = runner.run([python.executable, script.path, *["--fixed"] * fixed])
+    runner = Runner(options._replace(timeout=options.timeout or _DEFAULT_TIMEOUT))
+    trial = runner.run([python.executable, script.path, *arguments])
     if trial.result != "passed":
-        return Check(
-            name, expected, trial.detail, "ok" if trial.kind == expected else "mismatch", trial
-        )
+        is_expected = trial.kind == expected
+        return Check(name, expected, trial.detail, "ok" if is_expected else "mismatch", trial)
     if should_hang and not script.is_affected(python.packages):
         return Check(name, "exit 0", f"exit 0: {NOT_REPRODUCED}", "ok", trial)
     return Check(name, expected, "exit 0", "mismatch" if should_hang else "ok", trial)
 
 
 def plan(scripts: list[Script]) -> list[tuple[Script, bool]]:
-    twins = {id(script): script.has_twin and script.kind != HEALTHY for script in scripts}
-    return [
-        (script, fixed)
-        for script in scripts
-        for fixed in (False, True)
-        if not fixed or twins[id(script)]
-    ]
+    """Return the runs to make: each script, with True for the run of its fixed twin."""
+    runs = []
+    for script in scripts:
+        runs.append((script, False))
+        if script.has_twin and script.kind != HEALTHY:
+            runs.append((script, True))
+    return runs

@@ -1,4 +1,8 @@
-"""Run trials. A trial is one run of a command, under a `hangcheck run` of its own."""
+"""Run trials. A trial is one run of a command, under a `hangcheck run` of its own.
+
+`hangcheck run` takes over its process: its signals, its children and its standard streams. So each
+trial is a child process, which hands its report back in a JSON file.
+"""
 
 import contextlib
 import os
@@ -26,6 +30,8 @@ Result = Literal["passed", "hung", "slow", "crashed"]
 
 @dataclass
 class Trial:
+    """The report of one run, and the ways in which the experiments sum it up."""
+
     report: Report
 
     @property
@@ -39,20 +45,21 @@ class Trial:
         return self.report.diagnosis.kind if self.report.diagnosis else ""
 
     @property
-    def identity(self) -> tuple[str, str]:
+    def kind_and_line(self) -> tuple[str, str]:
         """The kind and the blamed line, which are equal in two runs with the same hang."""
-        return self.kind, str((self.report.diagnosis and self.report.diagnosis.blame) or "")
+        blame = self.report.diagnosis.blame if self.report.diagnosis else None
+        return self.kind, str(blame or "")
 
     @property
     def detail(self) -> str:
+        """A few words on the hang or the crash, for a table. They are empty for a pass."""
         if diagnosis := self.report.diagnosis:
-            return f"{diagnosis.kind} ({diagnosis.certainty})" + (
-                f" at {os.path.basename(str(diagnosis.blame))}" if diagnosis.blame else ""
-            )
+            place = f" at {os.path.basename(str(diagnosis.blame))}" if diagnosis.blame else ""
+            return f"{diagnosis.kind} ({diagnosis.certainty}){place}"
         if self.result == "passed":
             return ""
-        last = self.last_output_line
-        return f"exit status {self.report.exit_status}" + (f": {last[:200]}" if last else "")
+        status = f"exit status {self.report.exit_status}"
+        return f"{status}: {self.last_output_line[:200]}" if self.last_output_line else status
 
     @property
     def last_output_line(self) -> str:
@@ -61,32 +68,39 @@ class Trial:
 
 
 def chain_actors(report: Report) -> list[tuple[Process, Thread | Task]]:
-    """Return the threads and tasks of a report's chain, in its order."""
+    """Return the threads and tasks of a report's chain, in its order, each with its process."""
     processes = report.snapshot.processes if report.snapshot else []
-    actors = {actor_key(p, each): (p, each) for p in processes for each in p.threads_and_tasks}
+    actors = {
+        actor_key(process, actor): (process, actor)
+        for process in processes
+        for actor in process.threads_and_tasks
+    }
     chain = report.diagnosis.chain if report.diagnosis else []
     return [actors[link.actor] for link in chain if link.actor in actors]
 
 
 @dataclass
 class Runner:
-    """Runs trials, also side by side, and ends those under way when it is left."""
+    """A runner starts trials, from any thread, and can end all those that are under way."""
 
     options: Options
-    _live: set["subprocess.Popen[bytes]"] = field(default_factory=set)
+    _running: set["subprocess.Popen[bytes]"] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    _stopped: bool = False
+    _is_stopped: bool = False
 
     def run(
         self,
         command: list[str],
         variables: dict[str, str] | None = None,
         cpus: set[int] | None = None,
-        **changes: Any,
+        **option_changes: Any,
     ) -> Trial:
-        """`changes` are to the options, for this run."""
+        """Run one trial, with more environment variables and on these cores if any are given.
+
+        `option_changes` replace fields of the runner's options, for this trial only.
+        """
         with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
-            return self.run_in(folder, command, variables, cpus, **changes)
+            return self.run_in(folder, command, variables, cpus, **option_changes)
 
     def run_in(
         self,
@@ -95,38 +109,41 @@ class Runner:
         variables: dict[str, str] | None = None,
         cpus: set[int] | None = None,
         *,
-        front: Sequence[str] = (),
+        wrapper: Sequence[str] = (),
         cwd: str | None = None,
-        **changes: Any,
+        **option_changes: Any,
     ) -> Trial:
         """Run one trial, and leave its files in the folder.
 
-        `front` is a command that runs hangcheck in its turn, such as the one that confines it.
+        `wrapper` is a command that goes in front of hangcheck, such as the one that confines it.
+        A runner that has been stopped raises KeyboardInterrupt.
         """
-        path, error_file, output_file = (
-            os.path.join(folder, name) for name in ("result.json", "error", "output")
-        )
+        result_file = os.path.join(folder, "result.json")
+        error_file = os.path.join(folder, "error")
+        output_file = os.path.join(folder, "output")
         options = self.options._replace(
-            json=path,
+            json=result_file,
             junit=None,
             out=folder,
             error_file=error_file,
             capture=True,
             quiet=True,
             end_on_term=True,
-        )._replace(**changes)
-        # An expected hang is no reason for an annotation.
+        )._replace(**option_changes)
+        # A hang that is expected should not be flagged on the page of a GitHub Actions run.
         environment = {**os.environ, **(variables or {}), "HANGCHECK_NO_ANNOTATIONS": "1"}
-        words = [*front, sys.executable, "-P", "-m", "hangcheck", "run", *options.arguments()]
+        words = [*wrapper, sys.executable, "-P", "-m", "hangcheck", "run", *options.arguments()]
         with open(output_file, "wb") as output:
-            status = self._wait([*words, "--", *command], environment, output.fileno(), cpus, cwd)
-        if self._stopped:
+            status = self._start_and_wait(
+                [*words, "--", *command], environment, output.fileno(), cpus, cwd
+            )
+        if self._is_stopped:
             raise KeyboardInterrupt
-        if not os.path.exists(path):
+        if not os.path.exists(result_file):
             raise HangcheckError(failures.explain_missing_result(error_file, output_file, status))
-        return Trial(codec.loads(files.read_text(path)))
+        return Trial(codec.loads(files.read_text(result_file)))
 
-    def _wait(
+    def _start_and_wait(
         self,
         words: list[str],
         environment: dict[str, str],
@@ -134,10 +151,10 @@ class Runner:
         cpus: set[int] | None,
         cwd: str | None,
     ) -> int:
-        with self._lock, _pinned(cpus):
-            if self._stopped:
+        with self._lock, _pinned_to(cpus):
+            if self._is_stopped:
                 raise KeyboardInterrupt
-            # In a session of its own, so that Ctrl-C reaches it only through `stop`.
+            # The trial gets a session of its own, so that Ctrl-C reaches it only through `stop`.
             child = subprocess.Popen(
                 words,
                 stdin=subprocess.DEVNULL,
@@ -147,7 +164,7 @@ class Runner:
                 cwd=cwd,
                 start_new_session=True,
             )
-            self._live.add(child)
+            self._running.add(child)
         try:
             return child.wait()
         except BaseException:
@@ -155,30 +172,30 @@ class Runner:
             child.wait()
             raise
         finally:
-            self._live.discard(child)
+            self._running.discard(child)
 
     def stop(self) -> None:
+        """End the trials that are under way, and start no more."""
         with self._lock:
-            self._stopped = True
-            for child in list(self._live):
+            self._is_stopped = True
+            for child in list(self._running):
                 child.terminate()
 
     @contextlib.contextmanager
     def each(self, tasks: list[Callable[[], T]], jobs: int) -> Iterator[Iterator[T]]:
-        """The tasks' results as they come. Leaving the block ends whatever still runs."""
+        """Run tasks side by side, and give their results as they come. Leaving the block stops."""
         pool = ThreadPoolExecutor(jobs)
         try:
-            yield (
-                future.result() for future in as_completed([pool.submit(task) for task in tasks])
-            )
+            futures = [pool.submit(task) for task in tasks]
+            yield (future.result() for future in as_completed(futures))
         finally:
             self.stop()
             pool.shutdown(cancel_futures=True)
 
 
 @contextlib.contextmanager
-def _pinned(cpus: set[int] | None) -> Iterator[None]:
-    """A child inherits the cores of the thread that starts it."""
+def _pinned_to(cpus: set[int] | None) -> Iterator[None]:
+    """Keep this thread to some cores during the block. A child that it starts inherits them."""
     if cpus is None:
         yield
         return

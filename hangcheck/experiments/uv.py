@@ -5,17 +5,21 @@ import functools
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
 from hangcheck.errors import HangcheckError
 
-_SECONDS = 1800
+_MOST_SECONDS = 1800
+_LONGEST_SUMMARY = 300
 _UNREACHABLE = re.compile(
     r"Failed to fetch|error sending request|dns error|Connection refused|network was disabled"
     r"|invalid peer certificate|401 Unauthorized",
 )
-_UV_INDEXES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_NO_INDEX")
+_PROGRESS_LINES = ("Using ", "warning:", "Resolved ")
+_PYTHON_VARIABLES = ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON")
+_INDEX_VARIABLES = ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "UV_INDEX", "UV_NO_INDEX")
 
 
 class InstallError(Exception):
@@ -30,69 +34,71 @@ def _pip_settings() -> dict[str, str]:
         parser.read([*map(os.path.expanduser, paths), os.environ.get("PIP_CONFIG_FILE", "")])
     except (configparser.Error, UnicodeError):
         return {}
-    found = dict(parser["global"]) if "global" in parser else {}
-    return found | {
-        k[4:].lower().replace("_", "-"): v for k, v in os.environ.items() if k.startswith("PIP_")
-    }
+    settings = dict(parser["global"]) if "global" in parser else {}
+    for name, value in os.environ.items():
+        if name.startswith("PIP_"):  # PIP_INDEX_URL overrides `index-url`, and so on.
+            settings[name.removeprefix("PIP_").lower().replace("_", "-")] = value
+    return settings
+
+
+def _has_settings_for_uv() -> bool:
+    config = os.path.expanduser(os.environ.get("XDG_CONFIG_HOME", "~/.config"))
+    has_file = any(map(os.path.exists, ("uv.toml", f"{config}/uv/uv.toml", "/etc/uv/uv.toml")))
+    return has_file or any(name in os.environ for name in _INDEX_VARIABLES)
 
 
 @functools.cache
-def _environment() -> dict[str, str]:
-    """uv does not read pip's settings, so they stand in where it has none of its own."""
-    environment = {
-        k: v
-        for k, v in os.environ.items()
-        if k not in ("VIRTUAL_ENV", "UV_PYTHON", "UV_SYSTEM_PYTHON")
-    }
-    config = os.path.expanduser(os.environ.get("XDG_CONFIG_HOME", "~/.config"))
-    configured = any(map(os.path.exists, ("uv.toml", f"{config}/uv/uv.toml", "/etc/uv/uv.toml")))
-    pip = _pip_settings()
-    if (
-        not configured
-        and not any(name in environment for name in _UV_INDEXES)
-        and "index-url" in pip
-    ):
-        environment["UV_DEFAULT_INDEX"] = pip["index-url"]
-    return environment | {"NO_COLOR": "1", "UV_NO_PROGRESS": "1"}
+def _variables_for_uv() -> dict[str, str]:
+    """Return uv's environment, in which no variable points it at the user's own Python."""
+    variables = {name: value for name, value in os.environ.items() if name not in _PYTHON_VARIABLES}
+    # uv does not read pip's settings, so pip's index stands in where uv has none of its own.
+    if not _has_settings_for_uv() and (index_url := _pip_settings().get("index-url")):
+        variables["UV_DEFAULT_INDEX"] = index_url
+    return variables | {"NO_COLOR": "1", "UV_NO_PROGRESS": "1"}
 
 
-def _cause(errors: str) -> str:
-    lines = (
-        line
-        for line in errors.splitlines()
-        if not line.startswith(("Using ", "warning:", "Resolved "))
-    )
+def _summarise_errors(errors: str) -> str:
+    """Put uv's report of an error on one short line, with no login in any address."""
+    lines = (line for line in errors.splitlines() if not line.startswith(_PROGRESS_LINES))
     text = " ".join(re.sub(r"[×╰─▶│├]|\berror:|\bcause:", " ", " ".join(lines)).split())
     text = re.sub(r"(?<=://)[^/@\s]+@", "", text.partition(" hint:")[0])
     text = text.removeprefix("No solution found when resolving dependencies").lstrip(": ")
-    return text if len(text) <= 300 else text[:300].rpartition(" ")[0] + " …"
+    if len(text) > _LONGEST_SUMMARY:
+        return text[:_LONGEST_SUMMARY].rpartition(" ")[0] + " …"
+    return text
 
 
-def _program() -> str:
-    """The user's own comes first, as it matches their settings and their cache."""
+def _uv_executable() -> str:
+    """Prefer the user's own uv, which matches their settings and their cache, to hangcheck's."""
     from uv import find_uv_bin
 
     return shutil.which("uv") or find_uv_bin()
 
 
-def uv(*arguments: str, given: str = "") -> str:
-    """uv's output. An unreachable index is no cell's fault, and stops the whole command."""
+def run_uv(*arguments: str) -> str:
+    """Return uv's output, or raise InstallError if it fails.
+
+    An unreachable index would fail every other install too, so that raises HangcheckError, which
+    stops the whole command.
+    """
     try:
         done = subprocess.run(
-            [_program(), *arguments],
-            input=given,
+            [_uv_executable(), *arguments],
+            input="",
             capture_output=True,
             text=True,
             errors="replace",
-            env=_environment(),
-            timeout=_SECONDS,
+            env=_variables_for_uv(),
+            timeout=_MOST_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise InstallError(f"uv did not finish in {_SECONDS // 60} minutes") from None
-    if done.returncode in (-2, 130):
+        raise InstallError(f"uv did not finish in {_MOST_SECONDS // 60} minutes") from None
+    if done.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
         raise KeyboardInterrupt
     if done.returncode and arguments[0] == "pip" and _UNREACHABLE.search(done.stderr):
-        raise HangcheckError(f"the package index cannot be reached: {_cause(done.stderr)}")
+        raise HangcheckError(
+            f"the package index cannot be reached: {_summarise_errors(done.stderr)}"
+        )
     if done.returncode:
-        raise InstallError(_cause(done.stderr))
+        raise InstallError(_summarise_errors(done.stderr))
     return done.stdout

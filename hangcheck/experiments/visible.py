@@ -11,7 +11,7 @@ import hangcheck
 from hangcheck.errors import HangcheckError
 
 # An editable install may be found by an import hook, and so be on no import path.
-_ASK = """
+_PRINT_IMPORT_PATHS = """
 import glob, json, sys, urllib.parse
 paths = [sys.executable, sys.prefix, sys.base_prefix, *sys.path[1:]]
 for folder in sys.path[1:]:
@@ -22,20 +22,20 @@ for folder in sys.path[1:]:
             paths.append(urllib.parse.unquote(urllib.parse.urlsplit(origin["url"]).path))
 print(json.dumps(paths))
 """
-_SEARCH_PATHS = ("PATH", "LD_LIBRARY_PATH")
-_ASK_SECONDS = 30
+_PATH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
+_SECONDS_TO_ANSWER = 30
 
 
 def _paths_of_python(python: str) -> list[str]:
     """Return the interpreter's file and, if it answers, the folders that it imports from."""
-    found = [shutil.which(python) or python]
+    paths = [shutil.which(python) or python]
     with contextlib.suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
         done = subprocess.run(
-            [python, "-c", _ASK], stdin=subprocess.DEVNULL, capture_output=True, cwd="/",
-            timeout=_ASK_SECONDS,
+            [python, "-c", _PRINT_IMPORT_PATHS], stdin=subprocess.DEVNULL, capture_output=True,
+            cwd="/", timeout=_SECONDS_TO_ANSWER,
         )  # fmt: skip
-        found += json.loads(done.stdout.splitlines()[-1])
-    return found
+        paths += json.loads(done.stdout.splitlines()[-1])
+    return paths
 
 
 def _path_in(argument: str) -> str:
@@ -50,7 +50,7 @@ def needed_by(python: str, arguments: list[str]) -> list[str]:
     paths = _paths_of_python(python)
     # A `hangcheck run` watches each trial from inside the confinement.
     paths += [*_paths_of_python(sys.executable), *hangcheck.__path__]
-    for variable in _SEARCH_PATHS:
+    for variable in _PATH_VARIABLES:
         paths += os.environ.get(variable, "").split(os.pathsep)
     paths += map(_path_in, arguments)
     # A relative path lies in the project, which is visible anyway. The root would show everything.

@@ -1,10 +1,15 @@
-"""Run a program on a copy of the user's project, from which it cannot get out."""
+"""Run a program on a copy of the user's project, from which it cannot get out.
+
+`reduce` and `cure` run code that no one has reviewed: dropping one `if` can arm an `rmtree`. So
+each trial gets a fresh copy in a temporary folder, and `confine.py` keeps it in there.
+"""
 
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import PurePath
@@ -14,80 +19,100 @@ from hangcheck import files
 from hangcheck.experiments import confine
 from hangcheck.experiments.trials import Runner, Trial
 
-_NOTES = "HANGCHECK_RECORD"
-"""The variable that names the file in which a marked program takes its notes."""
-_LARGEST, _MOST_BYTES, _MOST_FILES = 4 << 20, 32 << 20, 2000
-_SKIPPED = (".git", "__pycache__", "hangcheck-reports")
+_NOTES_VARIABLE = "HANGCHECK_RECORD"
+"""This names the file to which `reduce/recorder.py` and `cure/counter.py` write their notes."""
+_LARGEST_COPIED_FILE = 4 << 20
+_MOST_COPIED_BYTES = 32 << 20
+_MOST_FILES = 2000
+_SKIPPED_NAMES = (".git", "__pycache__", "hangcheck-reports")
 
 
-class Ran(NamedTuple):
+class RunOnCopy(NamedTuple):
     trial: Trial
     notes: str
     folder: str
+    """The trial's temporary folder, which is gone by now. The project was in `copy` below it."""
+
+
+def _is_environment_or_cache(folder: str) -> bool:
+    marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
+    is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
+    return is_marked or os.path.basename(folder) == "node_modules"
+
+
+def _project_root(script: str) -> str:
+    """Return the working folder, unless that is the root or the script lies outside it."""
+    folder = files.working_folder()
+    if not script or (folder != "/" and PurePath(script).is_relative_to(folder)):
+        return folder
+    return os.path.dirname(script)
 
 
 class Workspace:
     def __init__(
         self, runner: Runner, program: str, script: str, visible: list[str] | None
     ) -> None:
-        """A trial sees the project and the `visible` paths. With None it is not confined.
+        """Prepare for trials in which `program` runs `script`, which is empty if there is none.
 
-        `program` runs the script. With no script, the project is the working folder.
+        A trial can read the project and the `visible` paths. With None it is not confined at all.
         """
-        cwd = files.working_folder()
-        script = os.path.abspath(script) if script else ""
-        is_below = not script or (cwd != "/" and PurePath(script).is_relative_to(cwd))
-        self.root = cwd if is_below else os.path.dirname(script)
+        self.runner = runner
+        self._program = program
+        self._is_confined = visible is not None
+        self.root = _project_root(script and os.path.abspath(script))
         self.script = script and os.path.relpath(script, self.root)
-        self.runner, self._program, self._is_confined = runner, program, visible is not None
         self._folders: list[str] = []
         self._copied: list[str] = []
         self._linked: list[str] = []
-        self._survey()
+        self._sort_project_files()
         links = filter(os.path.islink, (os.path.join(self.root, path) for path in self._linked))
         self._visible = [self.root, *links, *(visible or ())]
 
-    def _front(self, folder: str) -> list[str]:
-        """The command that confines the one after it."""
-        words = [sys.executable, "-IS", confine.__file__, folder, *self._visible, "--"]
-        return words if self._is_confined else []
+    def _confining_command(self, folder: str) -> list[str]:
+        """Return the words that go in front of a command to confine it to a folder."""
+        if not self._is_confined:
+            return []
+        return [sys.executable, "-IS", confine.__file__, folder, *self._visible, "--"]
 
-    def _survey(self) -> None:
+    def _sort_project_files(self) -> None:
         """Sort the project's files into those that each trial copies, and those that it links to.
 
         Environments, and whatever is too large to copy so often, are linked and can only be read.
+        An unconfined trial could write through a link, so it gets none.
         """
-        room, folders = _MOST_BYTES, [""]
-        while folders:
-            folder = folders.pop(0)
+        bytes_left = _MOST_COPIED_BYTES
+        pending = deque([""])
+        while pending:
+            folder = pending.popleft()
             for entry in os.scandir(os.path.join(self.root, folder)):
-                path = os.path.join(folder, entry.name)
-                is_full = len(self._folders) + len(self._copied) > _MOST_FILES
-                # The script and the folders above it are copied whatever the limits say.
-                is_needed = PurePath(self.script).is_relative_to(path)
-                if entry.name in _SKIPPED or not os.access(entry.path, os.R_OK):
+                if entry.name in _SKIPPED_NAMES or not os.access(entry.path, os.R_OK):
                     continue
-                if entry.is_dir() and (
-                    is_needed or not (is_full or entry.is_symlink() or _is_environment(entry.path))
-                ):
-                    folders.append(path)
+                path = os.path.join(folder, entry.name)
+                # The script and the folders above it are copied whatever the limits say.
+                leads_to_script = PurePath(self.script).is_relative_to(path)
+                should_copy = leads_to_script or self._has_room_for(entry, bytes_left)
+                if should_copy and entry.is_dir():
+                    pending.append(path)
                     self._folders.append(path)
-                elif entry.is_file() and (
-                    is_needed or (not is_full and entry.stat().st_size <= min(room, _LARGEST))
-                ):
-                    room -= entry.stat().st_size
+                elif should_copy and entry.is_file():
+                    bytes_left -= entry.stat().st_size
                     self._copied.append(path)
                 elif self._is_confined and len(self._linked) < _MOST_FILES:
                     self._linked.append(path)
 
+    def _has_room_for(self, entry: os.DirEntry[str], bytes_left: int) -> bool:
+        if len(self._folders) + len(self._copied) > _MOST_FILES:
+            return False
+        if entry.is_dir():
+            return not entry.is_symlink() and not _is_environment_or_cache(entry.path)
+        return entry.is_file() and entry.stat().st_size <= min(bytes_left, _LARGEST_COPIED_FILE)
+
     @contextmanager
-    def _copy(self, is_bare: bool) -> Iterator[str]:
-        with tempfile.TemporaryDirectory(prefix="hangcheck-", ignore_cleanup_errors=True) as made:
-            folder = os.path.realpath(made)
+    def _trial_folder(self) -> Iterator[str]:
+        with tempfile.TemporaryDirectory(prefix="hangcheck-", ignore_cleanup_errors=True) as path:
+            folder = os.path.realpath(path)
             os.makedirs(os.path.dirname(f"{folder}/copy/{self.script}"))
             os.mkdir(f"{folder}/tmp")
-            if not is_bare:
-                self._copy_project(f"{folder}/copy")
             yield folder
 
     def _copy_project(self, target: str) -> None:
@@ -101,12 +126,12 @@ class Workspace:
         for path in self._linked:
             os.symlink(f"{self.root}/{path}", f"{target}/{path}")
 
-    def refusal(self) -> str:
-        """Why trials cannot be confined here; empty if they can, or need not be."""
+    def why_not_confinable(self) -> str:
+        """Say why trials cannot be confined here. The text is empty if they can, or need not be."""
         if not self._is_confined:
             return ""
-        with self._copy(is_bare=True) as folder:
-            words = [*self._front(folder), sys.executable, "-c", ""]
+        with self._trial_folder() as folder:
+            words = [*self._confining_command(folder), sys.executable, "-c", ""]
             done = subprocess.run(
                 words, cwd=folder, capture_output=True, text=True, errors="replace"
             )
@@ -115,33 +140,34 @@ class Workspace:
         return done.stderr.strip().rpartition("\n")[2] or "trials cannot be confined here"
 
     def is_copied(self, path: str) -> bool:
-        """Whether a trial has a file of its own there, and not a link to the user's."""
+        """Return True if a trial has its own file at this path, and not a link to the user's."""
         return path in self._copied
 
     def run(
         self,
         replaced: Mapping[str, str | bytes],
         arguments: list[str],
-        is_bare: bool = False,
-        **changes: Any,
-    ) -> Ran:
-        """Run a copy with some copied files replaced. If it `is_bare`, it has no other file."""
-        with self._copy(is_bare) as folder:
+        alone: bool = False,
+        **option_changes: Any,
+    ) -> RunOnCopy:
+        """Run a fresh copy, in which some files are replaced. With `alone`, it has only those."""
+        with self._trial_folder() as folder:
+            variables = {"TMPDIR": f"{folder}/tmp", _NOTES_VARIABLE: f"{folder}/notes"}
+            if alone:
+                variables["PYTHONPATH"] = ""
+            else:
+                self._copy_project(f"{folder}/copy")
             for path, content in replaced.items():
-                assert self.is_copied(path)
+                assert self.is_copied(path)  # A write to a link would change the user's file.
                 files.write_or_fail(f"{folder}/copy/{path}", content)
-            variables = {"TMPDIR": f"{folder}/tmp", _NOTES: f"{folder}/notes"}
-            variables |= {"PYTHONPATH": ""} if is_bare else {}
-            front = self._front(folder)
-            command = [self._program, *[self.script] * bool(self.script), *arguments]
+            script = [self.script] if self.script else []
             trial = self.runner.run_in(
-                folder, command, variables, front=front, cwd=f"{folder}/copy", **changes
+                folder,
+                [self._program, *script, *arguments],
+                variables,
+                wrapper=self._confining_command(folder),
+                cwd=f"{folder}/copy",
+                **option_changes,
             )
-            has_notes = os.path.isfile(f"{folder}/notes")
-            return Ran(trial, files.read_text(f"{folder}/notes") if has_notes else "", folder)
-
-
-def _is_environment(folder: str) -> bool:
-    marks = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG")
-    is_marked = any(os.path.exists(os.path.join(folder, mark)) for mark in marks)
-    return is_marked or os.path.basename(folder) == "node_modules"
+            notes = files.read_text(f"{folder}/notes") if os.path.isfile(f"{folder}/notes") else ""
+            return RunOnCopy(trial, notes, folder)

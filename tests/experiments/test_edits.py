@@ -9,10 +9,10 @@ import pytest
 from hangcheck.experiments.cure import checks, edits
 from hangcheck.experiments.cure.diff import diff
 from hangcheck.experiments.cure.draft import Draft
-from hangcheck.experiments.cure.hang import Hang
+from hangcheck.experiments.cure.hang import LocatedHang
 from hangcheck.experiments.cure.releases import packages_at_fault
-from hangcheck.experiments.cure.source import Source
-from hangcheck.experiments.cure.work import Work
+from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.work import WorkCounter
 from hangcheck.model.diagnosis import Blame, Diagnosis, Link, Suspect
 from hangcheck.model.names import actor_key
 from hangcheck.model.project import Project
@@ -32,14 +32,14 @@ def report_of(kind, stacks, output=""):
 
 def hang_of(kind, data):
     """Each `# waits` is an actor's frame, below one of the module that follows the word."""
-    source, stacks = Source("main.py", data), []
+    source, stacks = SourceFile("main.py", data), []
     holds = [Hold(1, n) for n, line in enumerate(source.lines, 1) if "# holds" in line]
     for number, line in enumerate(source.lines, 1):
         for module in re.findall(r"# waits ?([\w.]*)", line):
-            name = getattr(source.scope(source.statement_at(number)), "name", "")
+            name = getattr(source.scope_of(source.statement_at(number)), "name", "")
             own = Frame("main.py", number, name, user=True, holds=holds)
             stacks.append([Frame("library.py", 1, "call", module), own])
-    return Hang(report_of(kind, stacks), {"main.py": source})
+    return LocatedHang(report_of(kind, stacks), {"main.py": source})
 
 
 def proposals(kind, data):
@@ -316,7 +316,7 @@ def test_no_edit_is_proposed_where_it_would_do_harm(kind, code):
     "lines", [["pass"], ["done.wait(timeout=1)"], ["try: done.wait()", "except: pass"], ["("]]
 )
 def test_no_edit_may_dodge_the_wait(lines):
-    source = Source("main.py", b"start()\ndone.wait()\n")
+    source = SourceFile("main.py", b"start()\ndone.wait()\n")
     draft = Draft(source, "")
     draft.remove(source.tree.body[1])
     draft.add_after(source.tree.body[0], *lines)
@@ -353,7 +353,9 @@ def test_an_edit_must_do_the_work_and_pass_the_wait(rounds, ends, said):
     hang = hang_of("orphaned-wait", b"for job in iter(jobs.get, None):  # waits\n    job()\n")
     hang.diagnosis.blame = Blame("main.py", 1)
     after = "main.py:2\n" * rounds + "main.py:1\n" * ends
-    found = Work(hang).shortfall(Draft(hang.sources["main.py"], ""), "main.py:2\n" * 3, after)
+    found = WorkCounter(hang).shortfall(
+        Draft(hang.sources["main.py"], ""), "main.py:2\n" * 3, after
+    )
     assert said in found and bool(found) == bool(said)
 
 

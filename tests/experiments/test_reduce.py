@@ -16,8 +16,8 @@ from rare import MISSED
 from support import HANGCHECK, PYTHON, one_line, until
 
 from hangcheck.experiments import confine, visible
-from hangcheck.experiments.reduce import edits, inline, syntax, tidy, witness
-from hangcheck.experiments.reduce.oracle import statement_at
+from hangcheck.experiments.reduce import edits, inline, modules, proposals, syntax, tidy, witness
+from hangcheck.experiments.reduce.inline import statement_at
 from hangcheck.experiments.reduce.script import is_untouched_result
 from hangcheck.model.diagnosis import Diagnosis, Link, Suspect
 from hangcheck.model.names import actor_key
@@ -113,7 +113,7 @@ def test_one_script_does_what_the_modules_did(lab, name):
         lab.write(text, path)
     stems = {path: path[:-3].removesuffix("/__init__").replace("/", ".") for path in texts}
     paths = {"__main__" if stem == "main" else stem: path for path, stem in stems.items()}
-    script = syntax.source(inline.inlined(paths, texts, []))
+    script = syntax.to_source(inline.as_one_script(paths, texts, []))
     before, after = lab.call(PYTHON, "main.py"), lab.call(PYTHON, "-I", "-c", script)
     assert (after.status, after.out, after.err) == (0, before.out, ""), script
 
@@ -129,7 +129,7 @@ class Plain:
 spare = Worker().start()
 Plain()
 """
-    text = syntax.source(tidy.tidy(syntax.numbered(ast.parse(code)), ()))
+    text = syntax.to_source(tidy.remove_unused_code(syntax.number_nodes(ast.parse(code)), ()))
     assert "def run" in text and "Worker().start()" in text
     assert not any(word in text for word in ("os", "unused", "spare"))
 
@@ -148,17 +148,17 @@ def show(box, unused):
     print(box.total)
 show(Box(Pair(7, right=2)), None)
 """
-    tree = syntax.numbered(ast.parse(code))
+    tree = syntax.number_nodes(ast.parse(code))
     for _ in range(8):
-        for edit in list(edits.functions(tree, ())):
+        for edit in list(proposals.restructure(tree, ())):
             trial = syntax.clone(tree)
-            edits.apply(trial, [edit], ())
-            text = syntax.source(syntax.numbered(tidy.tidy(trial, ())))
+            edits.apply_edits(trial, [edit], ())
+            text = syntax.to_source(syntax.number_nodes(tidy.remove_unused_code(trial, ())))
             with contextlib.suppress(NameError, TypeError, AttributeError):
                 exec(text, {"__name__": "builtins"})
                 assert capsys.readouterr().out == "5\n"
                 tree = trial
-    assert syntax.source(tree) == "print(7 - 2)\n"
+    assert syntax.to_source(tree) == "print(7 - 2)\n"
 
 
 @pytest.mark.slow
@@ -324,7 +324,7 @@ def test_the_witness_has_the_waits_the_holds_and_the_users_own_suspects():
     chain = [Link("", actor=actor_key(process, process.threads[0]))]
     diagnosis = Diagnosis("orphaned-wait", "proven", "", chain=chain, suspects=suspects)
     report = Report(1, "hung", diagnosis, snapshot=Snapshot([process]))
-    found = witness.of(report, lambda _, line: line)
+    found = witness.witness_of(report, lambda _, line: line)
     assert found == {("waits", 7, "queue.get"), ("holds", 5, ""), ("suspect", 9, "")}
 
 
@@ -358,13 +358,13 @@ def test_the_paths_in_arguments_are_visible_but_never_the_root():
 
 
 def test_files_with_one_name_are_told_apart():
-    paths = {inline.MAIN: "main.py", "jobs": "jobs/__init__.py", "jobs.main": "jobs/main.py"}
+    paths = {modules.MAIN: "main.py", "jobs": "jobs/__init__.py", "jobs.main": "jobs/main.py"}
     texts = {
         "main.py": "import jobs.main\nprint('outer')\n",
         "jobs/__init__.py": "",
         "jobs/main.py": "import os\nprint('inner')\n",
     }
-    tree = inline.inlined(paths, texts, [])
+    tree = inline.as_one_script(paths, texts, [])
     for file, word in (("main.py", "outer"), ("jobs/main.py", "inner"), ("/a/main.py", "outer")):
         assert word in ast.unparse(statement_at(tree, file, 2))
     assert statement_at(tree, "domain.py", 2) is None

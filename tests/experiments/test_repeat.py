@@ -3,7 +3,7 @@ import signal
 import pytest
 from support import HANGCHECK, RING, until
 
-from hangcheck.experiments.repeat import wilson
+from hangcheck.experiments.repeat import wilson_interval
 
 TURNS = (
     RING
@@ -64,4 +64,4 @@ def test_ctrl_c_keeps_the_results_and_leaves_no_process(lab):
     [(0, 20, (0, 0.1611)), (20, 20, (0.8389, 1)), (5, 10, (0.2366, 0.7634))],
 )
 def test_wilson(hits, runs, interval):
-    assert wilson(hits, runs) == pytest.approx(interval, abs=1e-4)
+    assert wilson_interval(hits, runs) == pytest.approx(interval, abs=1e-4)

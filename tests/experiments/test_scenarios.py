@@ -63,7 +63,6 @@ def test_real_jax(lab, name, kind, fix):
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 @pytest.mark.xdist_group("heavy")
 def test_slow_scan_cut_short_is_slow(lab):
     code = (SCENARIOS / "slow_scan.py").read_text().replace("12_000", "12_000_000")

@@ -1,13 +1,17 @@
-"""Put in front of a file whose statements are counted. Plain Python 3.7."""
+"""The code that `work.py` puts in front of a file whose statements it counts.
+
+It runs in the user's interpreter, so it is plain Python 3.7.
+"""
 
 
 class _HangcheckCount:
-    """Notes each time that the statement in its block ends without an error, up to a limit."""
+    """A `with` block of this class writes a note each time that it ends without an error."""
 
     seen = {}  # type: dict[str, int]  # noqa: RUF012
 
     def __init__(self, key, most):  # type: (str, int) -> None
-        self.key, self.most = key, most
+        self.key = key
+        self.most = most
 
     def __enter__(self):  # type: () -> None
         pass

@@ -6,18 +6,19 @@ import tempfile
 from collections.abc import Iterator
 
 from hangcheck import libraries
-from hangcheck.experiments.cure.attempts import Attempts, Cure, Failure, failure_of
+from hangcheck.experiments.cure.attempts import Attempts, Cure, CureFailure, failure_of
 from hangcheck.model.report import Report
 from hangcheck.observe.ownership import is_named
 from hangcheck.races import log, settings
 from hangcheck.scene.remedies import Remedy
 
 
-def _fitting(report: Report) -> list[Remedy]:
+def _fitting_remedies(report: Report) -> list[Remedy]:
+    """Return the remedies for this kind of hang, of the libraries that the program uses."""
     if not report.diagnosis or not report.snapshot:
         return []
     processes = report.snapshot.processes
-    stacks = [party.frames for process in processes for party in process.threads_and_tasks]
+    stacks = [actor.frames for process in processes for actor in process.threads_and_tasks]
     stacks += [process.fork.frames for process in processes if process.fork]
     modules = {frame.module for stack in stacks for frame in stack}
     loaded = {name for process in processes for name in process.libraries}
@@ -31,7 +32,7 @@ def _fitting(report: Report) -> list[Remedy]:
     ]
 
 
-def _run_once(attempts: Attempts, remedy: Remedy) -> Failure | None:
+def _run_once(attempts: Attempts, remedy: Remedy) -> CureFailure | None:
     with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
         settings.ask_for(folder, remedy.patches)
         variables = dict(remedy.variables)
@@ -39,7 +40,9 @@ def _run_once(attempts: Attempts, remedy: Remedy) -> Failure | None:
             attempts.command, variables, probe=folder, stall=attempts.stall, is_brief=True
         )
         if not log.read(folder).patched >= dict(remedy.patches).keys():
-            return Failure("failed", "it could not be applied to this release, or with no agent")
+            return CureFailure(
+                "failed", "the remedy does not fit this release, or no agent was loaded"
+            )
     failure = failure_of(trial, attempts.hung)
     for pattern, meaning in remedy.excuses:
         if failure and (found := re.search(pattern, trial.report.output or "")):
@@ -49,9 +52,9 @@ def _run_once(attempts: Attempts, remedy: Remedy) -> Failure | None:
 
 def cures(attempts: Attempts) -> Iterator[Cure]:
     """Yield the outcome of each remedy that fits the hang."""
-    for remedy in _fitting(attempts.hung):
+    for remedy in _fitting_remedies(attempts.hung):
         run_once = functools.partial(_run_once, attempts, remedy)
-        cure = attempts.make(remedy.name, remedy.change, run_once)
+        cure = attempts.try_cure(remedy.name, remedy.change, run_once)
         if cure.outcome == "passed" and remedy.hides:
             cure.detail += f", but it only hides the fault: {remedy.hides}"
             cure.hides = True

@@ -1,13 +1,22 @@
-"""Edits that need both a definition and its uses. They may be wrong, as a trial then shows."""
+"""Edits that change a definition together with its uses.
+
+These edits match uses by their spelling, and ignore the order of evaluation. So one may break the
+program, which its trial then shows. Each function changes the tree in place, and does nothing where
+it does not fit. `frozen` has the numbers of the nodes that no edit may change.
+"""
 
 import ast
 from collections.abc import Collection
 
 from hangcheck.experiments.reduce import syntax
-from hangcheck.experiments.reduce.syntax import uid
+from hangcheck.experiments.reduce.syntax import number_of
+
+_Arguments = dict[str, ast.expr]
+"""The expression that a call gives to each parameter."""
 
 
-def _mentions(tree: ast.Module, name: str) -> list[ast.expr]:
+def _mentions_of(tree: ast.AST, name: str) -> list[ast.expr]:
+    """Return each variable and each attribute that has this name."""
     return [
         node
         for node in ast.walk(tree)
@@ -16,162 +25,202 @@ def _mentions(tree: ast.Module, name: str) -> list[ast.expr]:
     ]
 
 
-def _class_of(tree: ast.Module, function: ast.AST) -> ast.ClassDef | None:
-    return next(
-        (n for n in ast.walk(tree) if isinstance(n, ast.ClassDef) and function in n.body), None
-    )
+def _class_of(tree: ast.Module, member: ast.AST) -> ast.ClassDef | None:
+    classes = (node for node in syntax.statements(tree) if isinstance(node, ast.ClassDef))
+    return next((each for each in classes if member in each.body), None)
 
 
-def _arguments(
-    function: syntax.Function, call: ast.Call, is_method: bool
-) -> dict[str, ast.expr] | None:
-    spec = function.args
-    if spec.vararg or spec.kwarg or any(isinstance(each, ast.Starred) for each in call.args):
+def _bind_arguments(function: syntax.Function, call: ast.Call, is_bound: bool) -> _Arguments | None:
+    """Match a call's arguments to the parameters. Return None if a `*` or `**` is in the way."""
+    signature = function.args
+    if signature.vararg or signature.kwarg or any(isinstance(a, ast.Starred) for a in call.args):
         return None
-    names = [each.arg for each in (*spec.posonlyargs, *spec.args)]
-    given = dict(zip(reversed(names), reversed(spec.defaults), strict=False))
-    given |= {a.arg: d for a, d in zip(spec.kwonlyargs, spec.kw_defaults, strict=True) if d}
-    receiver = [call.func.value] if is_method and isinstance(call.func, ast.Attribute) else []
-    given |= dict(zip(names, [*receiver, *call.args], strict=False))
-    return given | {each.arg: each.value for each in call.keywords if each.arg}
+    names = [parameter.arg for parameter in (*signature.posonlyargs, *signature.args)]
+    arguments = dict(zip(reversed(names), reversed(signature.defaults), strict=False))
+    for parameter, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True):
+        if default:
+            arguments[parameter.arg] = default
+    receiver = [call.func.value] if is_bound and isinstance(call.func, ast.Attribute) else []
+    arguments.update(zip(names, [*receiver, *call.args], strict=False))
+    return arguments | {keyword.arg: keyword.value for keyword in call.keywords if keyword.arg}
 
 
-def inline(tree: ast.Module, function: syntax.Function, frozen: Collection[int]) -> None:
-    """Put a function that is called in one place there."""
-    is_method = _class_of(tree, function) is not None
+def _only_mention(tree: ast.Module, function: syntax.Function, is_method: bool) -> ast.expr | None:
+    """Return the one place outside the function that names it, if there is just one."""
+    inside = set(_mentions_of(function, function.name))
     mentions = [
-        m for m in _mentions(tree, function.name) if isinstance(m, ast.Attribute) == is_method
+        mention
+        for mention in _mentions_of(tree, function.name)
+        if isinstance(mention, ast.Attribute) == is_method and mention not in inside
     ]
-    mentions = [m for m in mentions if not any(m is node for node in ast.walk(function))]
-    exits = [
-        n
-        for n in syntax.in_scope(function)
-        if isinstance(n, ast.Return | ast.Yield | ast.YieldFrom)
-    ]
-    if len(mentions) != 1 or uid(mentions[0]) in frozen or exits not in ([], function.body[-1:]):
-        return
-    site = next(
-        s for s in syntax.statements(tree) if any(n is mentions[0] for n in syntax.header(s))
-    )
-    call = next(
-        (n for n in syntax.header(site) if isinstance(n, ast.Call) and n.func is mentions[0]), None
-    )
+    return mentions[0] if len(mentions) == 1 else None
+
+
+def _arguments_at(
+    function: syntax.Function, mention: ast.expr, call: ast.Call | None, is_method: bool
+) -> _Arguments | None:
     decorators = set(map(ast.unparse, function.decorator_list))
-    if call is None and decorators == {"property"} and isinstance(mentions[0], ast.Attribute):
-        given: dict[str, ast.expr] | None = {function.args.args[0].arg: mentions[0].value}
-    else:
-        is_bound = is_method and "staticmethod" not in decorators
-        given = _arguments(function, call, is_bound) if call else None
-    last = function.body[-1]
-    if given is None or (exits and uid(last) in frozen):
-        return
-    same = {
-        name for name, value in given.items() if isinstance(value, ast.Name) and value.id == name
-    }
-    fixed = {n.id for n in ast.walk(function) if isinstance(n, ast.Name) and uid(n) in frozen}
-    names = _fresh_names(tree, function, site, same | fixed)
-    body = [syntax.assign(names.get(n, n), value) for n, value in given.items() if n not in same]
-    result = (last.value if isinstance(last, ast.Return) else None) or ast.Constant(None)
-    body += [
-        s for s in function.body if s not in exits and not isinstance(s, ast.Global | ast.Nonlocal)
-    ]
-    target = call or mentions[0]
-    awaited = [n for n in syntax.header(site) if isinstance(n, ast.Await) and n.value is target]
-    if isinstance(function, ast.AsyncFunctionDef):
-        target = awaited[0] if awaited else target
-    syntax.rewrite(site, lambda node: result if node is target else None)
-    syntax.rewrite(tree, lambda n: [] if n is function else [*body, site] if n is site else None)
+    if call:
+        return _bind_arguments(function, call, is_method and "staticmethod" not in decorators)
+    if decorators == {"property"} and isinstance(mention, ast.Attribute):
+        return {function.args.args[0].arg: mention.value}
+    return None
 
 
-def _fresh_names(
-    tree: ast.Module, function: syntax.Function, site: ast.stmt, kept: set[str]
+def _rename_clashing_variables(
+    tree: ast.Module, function: syntax.Function, call_site: ast.stmt, unchanged: set[str]
 ) -> dict[str, str]:
-    """Rename those of its variables that the caller has too."""
-    callers = [
-        n for n in ast.walk(tree) if isinstance(n, syntax.Function) and site in syntax.in_scope(n)
+    """Rename the function's variables that its caller has too, and return the new names."""
+    functions = (node for node in syntax.statements(tree) if isinstance(node, syntax.Function))
+    caller = next((each for each in functions if call_site in syntax.nodes_in_scope(each)), tree)
+    clashing = syntax.names_bound_in(function) & syntax.names_bound_in(caller)
+    new_names = {name: f"{function.name.strip('_')}_{name}" for name in clashing - unchanged}
+    for use in syntax.name_uses(tree):
+        if use.scope is function:
+            use.node.id = new_names.get(use.node.id, use.node.id)
+    return new_names
+
+
+def inline_function(tree: ast.Module, function: syntax.Function, frozen: Collection[int]) -> None:
+    """Move the body of a function that has only one caller to that caller.
+
+    With `def double(n): return 2 * n`, the line `print(double(4))` becomes `n = 4; print(2 * n)`.
+    """
+    is_method = _class_of(tree, function) is not None
+    mention = _only_mention(tree, function, is_method)
+    if mention is None or number_of(mention) in frozen:
+        return
+    nodes = syntax.nodes_in_scope(function)
+    exits = [node for node in nodes if isinstance(node, ast.Return | ast.Yield | ast.YieldFrom)]
+    last = function.body[-1]
+    if exits and (exits != [last] or number_of(last) in frozen):
+        return
+    call_site = next(s for s in syntax.statements(tree) if mention in syntax.header_nodes(s))
+    site_nodes = list(syntax.header_nodes(call_site))
+    call = next((n for n in site_nodes if isinstance(n, ast.Call) and n.func is mention), None)
+    arguments = _arguments_at(function, mention, call, is_method)
+    if arguments is None:
+        return
+
+    # A variable that is passed under its own name needs no assignment, and keeps that name.
+    shared = {name for name, value in arguments.items() if getattr(value, "id", None) == name}
+    variables = (node for node in ast.walk(function) if isinstance(node, ast.Name))
+    frozen_names = {variable.id for variable in variables if number_of(variable) in frozen}
+    new_names = _rename_clashing_variables(tree, function, call_site, shared | frozen_names)
+    body = [
+        syntax.assignment(new_names.get(name, name), value)
+        for name, value in arguments.items()
+        if name not in shared
     ]
-    taken = syntax.bound(callers[0] if callers else tree)
-    names = {
-        name: f"{function.name.strip('_')}_{name}" for name in syntax.bound(function) & taken - kept
-    }
-    for node, scope, _ in list(syntax.uses(tree)):
-        if scope is function:
-            node.id = names.get(node.id, node.id)
-    return names
+    body += [s for s in function.body if not isinstance(s, ast.Return | ast.Global | ast.Nonlocal)]
+
+    replaced: ast.AST = call or mention
+    if isinstance(function, ast.AsyncFunctionDef):
+        awaits = (node for node in site_nodes if isinstance(node, ast.Await))
+        replaced = next((each for each in awaits if each.value is replaced), replaced)
+    result = last.value if isinstance(last, ast.Return) else None
+    syntax.replace_node(call_site, replaced, result or ast.Constant(None))
+    changes: dict[ast.AST, list[ast.stmt]] = {function: [], call_site: [*body, call_site]}
+    syntax.rewrite(tree, changes.get)
 
 
-def fold(tree: ast.Module, statement: ast.Assign, frozen: Collection[int]) -> None:
-    """Put a variable's value where it is used: anywhere if that is plain, else in its one place."""
+def other_uses_of(tree: ast.Module, variable: ast.Name) -> list[ast.expr]:
+    """Return the other nodes that stand for the same variable as this one."""
+    uses = syntax.name_uses(tree)
+    scope = next(use.scope for use in uses if use.node is variable)
+    same = (use.node for use in uses if use.scope is scope and use.node.id == variable.id)
+    return [node for node in same if node is not variable]
+
+
+def _uses_local_variable(tree: ast.Module, value: ast.expr) -> bool:
+    local_nodes = {use.node for use in syntax.name_uses(tree) if use.scope not in (None, tree)}
+    return not local_nodes.isdisjoint(ast.walk(value))
+
+
+def fold_assignment(tree: ast.Module, statement: ast.Assign, frozen: Collection[int]) -> None:
+    """Remove the only assignment of a variable or attribute, and put its value at each use.
+
+    A value such as `Lock()` would make a new object at each use, so it may have only one.
+    """
     target, value = statement.targets[0], statement.value
     if isinstance(target, ast.Name):
-        every = list(syntax.uses(tree))
-        home = next(scope for name, scope, _ in every if name is target)
-        others: list[ast.expr] = [n for n, scope, _ in every if scope is home and n.id == target.id]
-    elif isinstance(target, ast.Attribute):
-        others = [n for n in _mentions(tree, target.attr) if isinstance(n, ast.Attribute)]
-        local = {id(n) for n, scope, _ in syntax.uses(tree) if scope and scope is not tree}
-        if any(id(node) in local for node in ast.walk(value)):
-            return  # The value means nothing where the attribute is read.
+        uses = other_uses_of(tree, target)
+    # A local variable means nothing in the other methods, where the attribute is read.
+    elif isinstance(target, ast.Attribute) and not _uses_local_variable(tree, value):
+        mentions = _mentions_of(tree, target.attr)
+        uses = [node for node in mentions if isinstance(node, ast.Attribute) and node is not target]
     else:
         return
-    others = [node for node in others if node is not target]
-    is_plain = all(
-        isinstance(n, ast.Name | ast.Constant | ast.Attribute | ast.Load) for n in ast.walk(value)
-    )
-    is_stored = any(not isinstance(getattr(node, "ctx", None), ast.Load) for node in others)
-    if (
-        is_stored
-        or any(uid(node) in frozen for node in others)
-        or (len(others) > 1 and not is_plain)
-    ):
+    if any(not syntax.is_read(use) or number_of(use) in frozen for use in uses):
         return
-    places = set(map(id, others))
-    syntax.rewrite(
-        tree, lambda n: [] if n is statement else syntax.clone(value) if id(n) in places else None
-    )
+    repeatable = ast.Name | ast.Constant | ast.Attribute | ast.Load
+    if len(uses) > 1 and not all(isinstance(node, repeatable) for node in ast.walk(value)):
+        return
+    changes: dict[ast.AST, syntax.Replacement] = {use: syntax.clone(value) for use in uses}
+    changes[statement] = []
+    syntax.rewrite(tree, changes.get)
 
 
-def _fields(node: ast.ClassDef) -> list[ast.AnnAssign]:
-    return [statement for statement in node.body if isinstance(statement, ast.AnnAssign)]
+def _fields_of(dataclass: ast.ClassDef) -> dict[str, ast.AST]:
+    fields = (statement for statement in dataclass.body if isinstance(statement, ast.AnnAssign))
+    return {ast.unparse(field.target): field for field in fields}
 
 
-def unused(tree: ast.Module, node: syntax.Function | ast.ClassDef) -> list[str]:
-    """A function's parameters, or a dataclass's fields, that nothing reads."""
-    if isinstance(node, ast.ClassDef):
-        read = {n.attr for n in ast.walk(tree) if isinstance(n, ast.Attribute)}
-        return [name for each in _fields(node) if (name := ast.unparse(each.target)) not in read]
-    read = {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
-    names = [each.arg for each in node.args.args][_class_of(tree, node) is not None :]
-    return [name for name in names if name not in read]
+def _parameters_of(tree: ast.Module, definition: syntax.Definition) -> dict[str, ast.AST]:
+    """Return a dataclass's fields, or a function's positional parameters without `self`."""
+    if isinstance(definition, ast.ClassDef):
+        return _fields_of(definition)
+    parameters = definition.args.args
+    if _class_of(tree, definition):
+        parameters = parameters[1:]
+    return {parameter.arg: parameter for parameter in parameters}
+
+
+def unused_parameters(tree: ast.Module, definition: syntax.Definition) -> list[str]:
+    """Return the parameters of a function, or the fields of a dataclass, that nothing uses."""
+    if not (parameters := _parameters_of(tree, definition)):
+        return []
+    if isinstance(definition, ast.ClassDef):
+        used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+    else:
+        used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+    return [name for name in parameters if name not in used]
+
+
+def _arguments_for(tree: ast.Module, callee: str, parameter: str, position: int) -> list[ast.AST]:
+    """Return what the calls of a function give to one of its parameters."""
+    mentions = set(_mentions_of(tree, callee))
+    arguments: list[ast.AST] = []
+    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+        keyword_values = [keyword.value for keyword in call.keywords]
+        if call.func in mentions:  # work(a, b)
+            arguments += call.args[position : position + 1]
+            arguments += [keyword for keyword in call.keywords if keyword.arg == parameter]
+        elif not mentions.isdisjoint(keyword_values):  # Thread(target=work, args=(a, b))
+            for value in keyword_values:
+                if isinstance(value, ast.Tuple | ast.List):
+                    arguments += value.elts[position : position + 1]
+        elif call.args and call.args[0] in mentions:  # pool.submit(work, a, b)
+            arguments += call.args[position + 1 : position + 2]
+    return arguments
 
 
 def drop_parameter(
-    tree: ast.Module, node: syntax.Function | ast.ClassDef, name: str, frozen: Collection[int]
+    tree: ast.Module, definition: syntax.Definition, name: str, frozen: Collection[int]
 ) -> None:
-    """With its argument in each call, and in each `args=` that goes with it as a target."""
-    owner = _class_of(tree, node)
-    if isinstance(node, ast.ClassDef):
-        names = [ast.unparse(each.target) for each in _fields(node)]
-    else:
-        names = [each.arg for each in node.args.args][owner is not None :]
-    called = owner.name if owner and node.name == "__init__" else node.name
-    mentions = set(map(id, _mentions(tree, called)))
-    if name not in names:
+    """Remove a parameter or a dataclass's field, with its default and its argument in each call."""
+    parameters = _parameters_of(tree, definition)
+    if name not in parameters:
         return
-    at, gone = names.index(name), list[ast.AST]()
-    for call in (n for n in ast.walk(tree) if isinstance(n, ast.Call)):
-        if id(call.func) in mentions:
-            gone += [*call.args[at : at + 1], *(each for each in call.keywords if each.arg == name)]
-        elif any(id(each.value) in mentions for each in call.keywords):
-            listed = (k.value for k in call.keywords if isinstance(k.value, ast.Tuple | ast.List))
-            gone += [item for each in listed for item in each.elts[at : at + 1]]
-        elif call.args and id(call.args[0]) in mentions:
-            gone += call.args[at + 1 : at + 2]
-    if any(uid(each) in frozen for each in gone):
+    position = list(parameters).index(name)
+    owner = _class_of(tree, definition)
+    callee = owner.name if owner and definition.name == "__init__" else definition.name
+    unwanted = _arguments_for(tree, callee, name, position)
+    if any(number_of(argument) in frozen for argument in unwanted):
         return
-    if isinstance(node, ast.ClassDef):
-        gone.append(_fields(node)[at])
-    else:
-        gone.append(node.args.args[at - len(names)])
-        gone += node.args.defaults[::-1][len(names) - at - 1 :][:1]
-    syntax.rewrite(tree, lambda each: [] if any(each is one for one in gone) else None)
+    unwanted.append(parameters[name])
+    if isinstance(definition, syntax.Function):
+        defaults = dict(zip(reversed(parameters), reversed(definition.args.defaults), strict=False))
+        if name in defaults:
+            unwanted.append(defaults[name])
+    syntax.remove_nodes(tree, unwanted)

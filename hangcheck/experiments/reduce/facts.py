@@ -1,4 +1,10 @@
-"""Learn, in one run, which statements of a program run and what its expressions are."""
+"""Learn, in one run, which statements of a program run and which values its expressions have.
+
+The program is rewritten to call the functions of `recorder.py`, which write notes to a file:
+
+    total = price    ->    _hangcheck_note_statement(7)
+                           total = _hangcheck_note_value(9, price)
+"""
 
 import ast
 import contextlib
@@ -10,7 +16,7 @@ from hangcheck.experiments.reduce import syntax
 from hangcheck.model.secrets import secret_values
 from hangcheck.render.redact import local_redactor
 
-_WORTH_NOTING = (
+_RECORDED_EXPRESSIONS = (
     ast.Name,
     ast.Attribute,
     ast.Subscript,
@@ -26,53 +32,66 @@ _WORTH_NOTING = (
 
 
 @dataclass
-class Facts:
+class RunFacts:
+    """The record of one run. Nodes are named by their numbers."""
+
     ran: set[int] = field(default_factory=set)
     values: dict[int, list[str]] = field(default_factory=dict)
-    """The source text of each value in turn; empty for one that has none."""
+    """Each expression's values in turn, as source text. One that has no such text is empty."""
 
 
-def _call(name: str, number: int, *more: ast.expr) -> ast.expr:
-    return ast.Call(ast.Name(name, ast.Load()), [ast.Constant(number), *more], [])
+def _recorder_call(function: str, node: ast.AST, *arguments: ast.expr) -> ast.expr:
+    number = ast.Constant(syntax.number_of(node))
+    return ast.Call(ast.Name(function, ast.Load()), [number, *arguments], [])
 
 
-def marked(tree: ast.Module) -> str:
-    """The source of a program that does the same, and takes notes."""
-    tree, plain = syntax.clone(tree), set[int]()
+def _nodes_to_leave_alone(tree: ast.Module) -> set[ast.AST]:
+    """Return the called functions, and the parts of f-strings, patterns and annotations."""
+    nodes: set[ast.AST] = set()
     for node in ast.walk(tree):
-        parts = [node.func] if isinstance(node, ast.Call) else []
-        plain |= set(map(id, parts))
-        for part in (
-            ast.iter_child_nodes(node) if isinstance(node, ast.JoinedStr | ast.pattern) else ()
-        ):
-            plain |= set(map(id, ast.walk(part)))
-        if isinstance(node, ast.AnnAssign):
-            plain |= set(map(id, ast.walk(node.annotation)))
-    future = [s for s in tree.body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
+        if isinstance(node, ast.Call):
+            nodes.add(node.func)
+        elif isinstance(node, ast.JoinedStr | ast.pattern):
+            nodes.update(part for part in ast.walk(node) if part is not node)
+        elif isinstance(node, ast.AnnAssign):
+            nodes.update(ast.walk(node.annotation))
+    return nodes
 
-    def change(node: ast.AST) -> ast.AST | list[ast.stmt] | None:
-        if node in future:
-            return []
+
+def recording_source(tree: ast.Module) -> str:
+    """Return the source of a program that does the same as the tree, and takes notes."""
+    tree = syntax.clone(tree)
+    left_alone = _nodes_to_leave_alone(tree)
+    future_imports = list(filter(syntax.is_future_import, tree.body))
+
+    def with_recording(node: ast.AST) -> syntax.Replacement:
+        if node in future_imports:
+            return []  # These must stay above the recorder.
         if isinstance(node, ast.stmt):
-            return [ast.Expr(_call("_hc_ran", syntax.uid(node))), node]
-        is_read = isinstance(getattr(node, "ctx", ast.Load()), ast.Load)
-        if isinstance(node, _WORTH_NOTING) and is_read and id(node) not in plain:
-            return _call("_hc_was", syntax.uid(node), node)
+            return [ast.Expr(_recorder_call("_hangcheck_note_statement", node)), node]
+        if isinstance(node, _RECORDED_EXPRESSIONS) and syntax.is_read(node):
+            if node not in left_alone:
+                return _recorder_call("_hangcheck_note_value", node, node)
         return None
 
-    syntax.rewrite(tree, change)
-    recorder = ast.parse(Path(__file__).with_name("recorder.py").read_text()).body[1:]
-    return syntax.source(ast.Module([*future, *recorder, *tree.body], []))
+    syntax.rewrite(tree, with_recording)
+    _docstring, *recorder = ast.parse(Path(__file__).with_name("recorder.py").read_text()).body
+    return syntax.to_source(ast.Module([*future_imports, *recorder, *tree.body], []))
 
 
-def read(notes: str, private: str) -> Facts:
-    """A value that masking would change, or that names the `private` folder, is not kept."""
-    facts, redactor = Facts(), local_redactor(secret_values(os.environ))
+def read_notes(notes: str, trial_folder: str) -> RunFacts:
+    """Turn the recorder's notes into facts.
+
+    A value may end up in the script that the user posts. So one that masking would change is not
+    kept, nor is one that names the trial's temporary folder.
+    """
+    facts = RunFacts()
+    redactor = local_redactor(secret_values(os.environ))
     for line in notes.splitlines():
         with contextlib.suppress(SyntaxError, ValueError, TypeError):
-            number, *value = ast.literal_eval(line)
+            number, *texts = ast.literal_eval(line)
             facts.ran.add(number)
-            for text in value:
-                is_safe = private not in text and redactor.text(text, code=True) == text
+            for text in texts:
+                is_safe = trial_folder not in text and redactor.text(text, code=True) == text
                 facts.values.setdefault(number, []).append(text if is_safe else "")
     return facts

@@ -1,218 +1,179 @@
-"""Put the user's modules into their script, each where it is first imported."""
+"""Put the user's modules into their script, each where it is first imported.
+
+The imports between those modules go, and `config.load()` becomes a plain `load()`, under the name
+that `modules.py` has chosen. Each statement remembers its file and lines, so that a frame of the
+first hang can be found in the one script.
+"""
 
 import ast
-import importlib.util
-import sys
-from collections import Counter
-from dataclasses import dataclass, field
+import os
+from pathlib import PurePath
+from typing import NamedTuple
 
-from hangcheck.errors import HangcheckError
 from hangcheck.experiments.reduce import syntax
+from hangcheck.experiments.reduce.modules import (
+    MAIN,
+    GlobalName,
+    ProjectNames,
+    UserModule,
+    parse_module,
+    with_parent_packages,
+)
 
-MAIN = "__main__"
-Target = tuple[str, str]
-"""A target is a user's module and a name in it. An empty name stands for the module itself."""
 
-
-@dataclass
-class _Module:
-    name: str
+class _StatementOrigin(NamedTuple):
     path: str
-    tree: ast.Module
-    aliases: dict[str, Target] = field(default_factory=dict)
-    foreign: dict[str, str] = field(default_factory=dict)
-    """The names that the module imports from outside the project. Modules can share these."""
-    names: set[str] = field(default_factory=set)
-
-    def absolute(self, node: ast.ImportFrom) -> str:
-        package = self.name if self.path.endswith("__init__.py") else self.name.rpartition(".")[0]
-        try:
-            return importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-        except ImportError:
-            return ""
+    first_line: int
+    last_line: int
 
 
-def _parse(name: str, path: str, text: str) -> _Module:
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError) as error:
-        version = ".".join(map(str, sys.version_info[:2]))
-        raise HangcheckError(
-            f"{path} cannot be read by hangcheck's Python {version}: {error}"
-        ) from None
-    for statement in syntax.statements(tree):
-        vars(statement)["origin"] = (path, statement.lineno, statement.end_lineno)
-    return _Module(name, path, tree)
+def _imports_name(scope: ast.AST, name: str) -> bool:
+    aliases = (node for node in ast.walk(scope) if isinstance(node, ast.alias))
+    return name in map(syntax.name_bound_by, aliases)
 
 
 class _Inliner:
-    def __init__(self, modules: dict[str, _Module]) -> None:
-        self._modules, self._done = modules, {MAIN}
-        self._own = {
-            ".".join(n.split(".")[:k]) for n in modules for k in range(1, n.count(".") + 2)
-        }
-        for module in modules.values():
-            self._read_imports(module)
-        for module in modules.values():
-            module.names = syntax.bound(module.tree) - module.aliases.keys()
-        self._flat = self._flat_names()
+    def __init__(self, names: ProjectNames) -> None:
+        self._names = names
+        self._inlined = {MAIN}
+        self._module_behind: dict[ast.AST, str] = {}
+        """The user's module for which each of these new expressions stands."""
 
-    def _exported(self, name: str) -> list[str]:
-        if (module := self._modules.get(name)) is None:
-            return []
-        for node in module.tree.body:
-            if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
-                return [str(n.value) for n in ast.walk(node) if isinstance(n, ast.Constant)]
-        return [each for each in syntax.bound(module.tree) if not each.startswith(("_", "*"))]
+    def statements_of(self, module: UserModule) -> list[ast.stmt]:
+        """Return a module's statements, with each module that it imports ahead of that import."""
+        self._rename_uses(module)
+        self._rename_definitions(module)
+        statements: list[ast.stmt] = []
+        for statement in module.tree.body:
+            for inner in syntax.statements(statement):
+                for name in self._own_modules_run_by(module, inner):
+                    if name not in self._inlined and name in self._names.modules:
+                        self._inlined.add(name)
+                        statements += self.statements_of(self._names.modules[name])
+            holder = ast.Module([statement], [])
+            syntax.rewrite(holder, lambda node: self._without_own_imports(module, node))
+            statements += holder.body
+        return statements
 
-    def _read_imports(self, module: _Module) -> None:
-        for node in ast.walk(module.tree):
-            source = module.absolute(node) if isinstance(node, ast.ImportFrom) else ""
-            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
-                name, whole = syntax.binds(alias), alias.name if alias.asname else ""
-                if source in self._own:
-                    names = self._exported(source) if alias.name == "*" else [alias.name]
-                    module.aliases |= {alias.asname or each: (source, each) for each in names}
-                elif not source and alias.name in self._own:
-                    module.aliases[name] = (whole or name, "")
-                else:
-                    module.foreign[name] = f"{source}.{alias.name}" if source else whole or name
+    def _global_uses(self, module: UserModule) -> dict[ast.AST, GlobalName]:
+        """Return the meaning of each variable that is global, or imports the user's code."""
+        meanings: dict[ast.AST, GlobalName] = {}
+        for node, scope, _ in syntax.name_uses(module.tree):
+            if scope is None:  # The name comes from an `import *`, or is one such as `__file__`.
+                is_global = node.id in module.own_imports or node.id.startswith("__")
+            elif scope is module.tree:
+                is_global = True
+            else:
+                is_global = node.id in module.own_imports and _imports_name(scope, node.id)
+            if is_global:
+                meanings[node] = self._names.resolve(GlobalName(module.name, node.id))
+        return meanings
 
-    def _flat_names(self) -> dict[Target, str]:
-        """A name stays as it is, unless something else has it or could hide it."""
-        trees = [module.tree for module in self._modules.values()]
-        scopes = (n for t in trees for n in ast.walk(t) if isinstance(n, syntax.Scope))
-        local = set().union(*map(syntax.bound, scopes))
-        indirect = {n.attr for t in trees for n in ast.walk(t) if isinstance(n, ast.Attribute)}
-        indirect |= {
-            t[1] for m in self._modules.values() for n, t in m.aliases.items() if n != t[1]
-        }
-        owners: dict[str, str] = dict.fromkeys(syntax.GIVEN, "builtins")
-        found, counts = {}, Counter[str]()
-        for module in sorted(self._modules.values(), key=lambda each: each.name != MAIN):
-            for name in sorted(module.names):
-                meaning = module.foreign.get(name) or f"{module.name}:{name}"
-                is_hidden = module.name != MAIN and name in local and name in indirect
-                flat = name
-                while owners.setdefault(flat, meaning) != meaning or (is_hidden and flat == name):
-                    counts[name] += 1
-                    prefix = module.name.rpartition(".")[2].strip("_")
-                    flat = f"{prefix}_{name}" + str(counts[name]) * (flat != name)
-                found[module.name, name] = flat
-        return found
+    def _rename_uses(self, module: UserModule) -> None:
+        meanings = self._global_uses(module)
+        former_attributes: set[ast.AST] = set()
 
-    def _resolve(self, target: Target, depth: int = 0) -> Target:
-        owner, name = target
-        module = self._modules.get(owner)
-        alias = module and module.aliases.get(name)
-        if alias and alias != target and depth < 50:
-            return self._resolve(alias, depth + 1)
-        is_below = f"{owner}.{name}" in self._own and not (module and name in module.names)
-        return (f"{owner}.{name}", "") if name and is_below else target
+        def renamed(node: ast.AST) -> ast.AST | None:
+            if isinstance(node, ast.Name) and node in meanings:
+                return self._expression_for(meanings[node], node.ctx)
+            if isinstance(node, ast.Attribute) and node.value in self._module_behind:
+                target = self._names.resolve(GlobalName(self._module_behind[node.value], node.attr))
+                former_attributes.add(new := self._expression_for(target, node.ctx))
+                return new
+            return None
 
-    def _rename(self, module: _Module) -> None:
-        targets: dict[int, Target] = {}
-        for node, scope, _ in list(syntax.uses(module.tree)):
-            is_imported = node.id in module.aliases and (
-                scope in (None, module.tree)
-                or any(
-                    isinstance(n, ast.alias) and syntax.binds(n) == node.id for n in ast.walk(scope)
-                )
-            )
-            if is_imported or scope is module.tree or (scope is None and node.id.startswith("__")):
-                targets[id(node)] = self._resolve((module.name, node.id))
-        stored: list[ast.Name] = []
+        syntax.rewrite(module.tree, renamed)
+        for statement in syntax.statements(module.tree):
+            if isinstance(statement, ast.Global):
+                statement.names = [self._script_name(module, name) for name in statement.names]
+            elif isinstance(statement, syntax.Function):
+                # `settings.level = 1` is now `level = 1`, which would make a local variable.
+                nodes = former_attributes.intersection(syntax.nodes_in_scope(statement))
+                if assigned := set(map(syntax.name_bound_by, nodes)) - {""}:
+                    statement.body.insert(0, ast.Global(sorted(assigned)))
 
-        def change(node: ast.AST) -> ast.AST | None:
-            target = targets.get(id(node))
-            if isinstance(node, ast.Attribute) and (owner := vars(node.value).get("module")):
-                target = self._resolve((owner, node.attr))
-            if target is None or not isinstance(node, ast.Name | ast.Attribute):
-                return None
-            new = self._stand_in(target, node.ctx)
-            stored.extend(
-                [new] if isinstance(new, ast.Name) and isinstance(node, ast.Attribute) else []
-            )
-            return new
+    def _rename_definitions(self, module: UserModule) -> None:
+        for node in syntax.nodes_in_scope(module.tree):
+            name = syntax.name_bound_by(node)
+            if (new_name := self._script_name(module, name)) == name:
+                continue
+            if isinstance(node, syntax.Definition | ast.ExceptHandler):
+                node.name = new_name
+            elif isinstance(node, ast.alias):
+                if not node.asname:
+                    node.name = name  # `import a.b` bound `a`, so the new name must stand for that.
+                node.asname = new_name
 
-        syntax.rewrite(module.tree, change)
-        for each in syntax.in_scope(module.tree):
-            flat = self._flat.get((module.name, syntax.binds(each)), "")
-            if isinstance(each, syntax.Definition | ast.ExceptHandler) and flat:
-                each.name = flat
-            elif isinstance(each, ast.alias) and flat not in ("", syntax.binds(each)):
-                each.asname, each.name = flat, each.name if each.asname else syntax.binds(each)
-        self._declare(module, {id(name) for name in stored if syntax.binds(name)})
+    def _script_name(self, module: UserModule, name: str) -> str:
+        return self._names.in_script.get(GlobalName(module.name, name), name)
 
-    def _declare(self, module: _Module, stored: set[int]) -> None:
-        """`settings.level = 1` has become a plain name, which a function must declare."""
-        for node in ast.walk(module.tree):
-            if isinstance(node, ast.Global):
-                node.names = [self._flat.get((module.name, name), name) for name in node.names]
-        for function in (n for n in ast.walk(module.tree) if isinstance(n, syntax.Function)):
-            if names := {syntax.binds(n) for n in syntax.in_scope(function) if id(n) in stored}:
-                function.body.insert(0, ast.Global(sorted(names)))
+    def _expression_for(self, target: GlobalName, context: ast.expr_context) -> ast.expr:
+        if not target.name:  # The script now holds all that the module held.
+            script_module = syntax.parse_expression("__import__('sys').modules[__name__]")
+            self._module_behind[script_module] = target.module
+            return script_module
+        module = self._names.modules.get(target.module)
+        if module and module.name != MAIN and target not in self._names.in_script:
+            if target.name == "__name__":
+                return ast.Constant(module.name)
+            if target.name == "__file__":  # Trials run among the project's files.
+                return syntax.parse_expression(f"__import__('os').path.abspath({module.path!r})")
+        return ast.Name(self._names.in_script.get(target, target.name), context)
 
-    def _stand_in(self, target: Target, context: ast.expr_context) -> ast.expr:
-        owner, name = target
-        if not name:
-            whole = syntax.expression("__import__('sys').modules[__name__]")
-            vars(whole)["module"] = owner
-            return whole
-        if owner != MAIN and owner in self._modules and target not in self._flat:
-            if name == "__name__":
-                return ast.Constant(owner)
-            if name == "__file__":  # Trials run among the project's files.
-                return syntax.expression(
-                    f"__import__('os').path.abspath({self._modules[owner].path!r})"
-                )
-        return ast.Name(self._flat.get(target, name), context)
-
-    def _needs(self, module: _Module, node: ast.AST) -> list[str]:
-        """The user's modules that an import statement runs."""
+    def _own_modules_run_by(self, module: UserModule, node: ast.AST) -> list[str]:
+        """Return the user's modules that a node runs, if it is an import statement."""
         if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
+            imported = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            names = [
-                module.absolute(node),
-                *(f"{module.absolute(node)}.{a.name}" for a in node.names),
-            ]
+            source = module.source_of(node)
+            imported = [source, *(f"{source}.{alias.name}" for alias in node.names)]
         else:
             return []
-        steps = (".".join(n.split(".")[:k]) for n in names for k in range(1, n.count(".") + 2))
-        return [name for name in steps if name in self._own]
+        run = (each for name in imported for each in with_parent_packages(name))
+        return [name for name in run if name in self._names.own_modules]
 
-    def _without_own(self, module: _Module, node: ast.AST) -> list[ast.AST] | None:
-        if not isinstance(node, ast.Import | ast.ImportFrom) or not self._needs(module, node):
+    def _without_own_imports(self, module: UserModule, node: ast.AST) -> list[ast.AST] | None:
+        if not self._own_modules_run_by(module, node):
             return None
-        node.names = [
-            a for a in node.names if isinstance(node, ast.Import) and a.name not in self._own
-        ]
+        if not isinstance(node, ast.Import):
+            return []
+        node.names = [alias for alias in node.names if alias.name not in self._names.own_modules]
         return [node] if node.names else []
 
-    def body(self, module: _Module) -> list[ast.stmt]:
-        found: list[ast.stmt] = []
-        needs = [
-            [n for node in ast.walk(s) for n in self._needs(module, node)] for s in module.tree.body
-        ]
-        self._rename(module)
-        for statement, names in zip(module.tree.body, needs, strict=True):
-            for name in names:
-                if name not in self._done and name in self._modules:
-                    self._done.add(name)
-                    found += self.body(self._modules[name])
-            alone = ast.Module([statement], [])
-            found += syntax.rewrite(alone, lambda node: self._without_own(module, node)).body
-        return found
 
+def as_one_script(paths: dict[str, str], texts: dict[str, str], arguments: list[str]) -> ast.Module:
+    """Return the program as one tree, which also sets its own command-line arguments.
 
-def inlined(paths: dict[str, str], texts: dict[str, str], arguments: list[str]) -> ast.Module:
-    """`paths` by module name, and `texts` by path. Each statement keeps its `origin`."""
+    `paths` gives each module's path by its name, and `texts` gives each file's source by its path.
+    """
     modules = {
-        name: _parse(name, path, texts[path]) for name, path in paths.items() if path in texts
+        name: parse_module(name, path, texts[path]) for name, path in paths.items() if path in texts
     }
-    body = _Inliner(modules).body(modules[MAIN])
-    future = [s for s in body if isinstance(s, ast.ImportFrom) and s.module == "__future__"]
-    given = ast.parse(f"import sys\nsys.argv[1:] = {arguments!r}").body if arguments else []
-    rest = [statement for statement in body if statement not in future]
-    return syntax.numbered(ast.Module([*future, *given, *rest], []))
+    for module in modules.values():
+        for statement in syntax.statements(module.tree):
+            last_line = statement.end_lineno or statement.lineno
+            vars(statement)["origin"] = _StatementOrigin(module.path, statement.lineno, last_line)
+    body = _Inliner(ProjectNames(modules)).statements_of(modules[MAIN])
+    preamble = list(filter(syntax.is_future_import, body))
+    if arguments:
+        preamble += ast.parse(f"import sys\nsys.argv[1:] = {arguments!r}").body
+    rest = [statement for statement in body if not syntax.is_future_import(statement)]
+    return syntax.number_nodes(ast.Module([*preamble, *rest], []))
+
+
+def statement_at(tree: ast.Module, file: str, line: int) -> ast.stmt | None:
+    """Return the innermost statement of the one script that came from this file and line.
+
+    A frame may give a longer path than the project does, so paths are compared by their ends. The
+    longest match wins: `jobs/main.py` is not the project's `main.py`, if it has both.
+    """
+    origins: dict[ast.stmt, _StatementOrigin] = {
+        each: vars(each)["origin"] for each in syntax.statements(tree) if "origin" in vars(each)
+    }
+    parts = PurePath(file).parts
+    endings = {os.path.join(*parts[start:]) for start in range(len(parts))}
+    path = max(endings & {origin.path for origin in origins.values()}, key=len, default=None)
+    for statement, origin in reversed(origins.items()):
+        if origin.path == path and origin.first_line <= line <= origin.last_line:
+            return statement
+    return None

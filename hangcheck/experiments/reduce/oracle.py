@@ -1,153 +1,123 @@
-"""Whether a program has the same hang: the same kind at the same statement, by the same witness."""
+"""Run a cut program, and decide whether it still has the same hang.
+
+The same hang is of the same kind, is blamed on the same statement, has the same witness, and comes
+with no new exception.
+"""
 
 import ast
 import os
-from collections.abc import Iterator
-from pathlib import PurePath
 
-from hangcheck.agent._hangcheck_probe import seeds
 from hangcheck.diagnose import Verdict
 from hangcheck.errors import HangcheckError
-from hangcheck.experiments.reduce import facts, syntax, witness
+from hangcheck.experiments.reduce import facts, pauses, syntax
+from hangcheck.experiments.reduce.inline import statement_at
+from hangcheck.experiments.reduce.witness import witness_of
 from hangcheck.experiments.workspace import Workspace
-from hangcheck.model.diagnosis import Place
 from hangcheck.model.report import Report
 
-_STALL, _STEPS = 1.5, 5
+_SHORTEST_STALL = 1.5
+_TRACEBACK = "Traceback (most recent call last)"
 
 
-def statement_at(tree: ast.Module, file: str, line: int) -> ast.stmt | None:
-    """Return the innermost statement of the inlined tree that came from this file and line.
-
-    A frame may give a longer path than the project does, so paths are compared by their ends. The
-    longest match wins: `jobs/main.py` is not the project's `main.py`, if it has both.
-    """
-    origins = {s: vars(s)["origin"] for s in syntax.statements(tree) if "origin" in vars(s)}
-    parts = PurePath(file).parts
-    endings = {os.path.join(*parts[start:]) for start in range(len(parts))}
-    source = max(endings & {path for path, _, _ in origins.values()}, key=len, default=None)
-    for statement, (path, first, last) in reversed(origins.items()):
-        if path == source and first <= line <= last:
-            return statement
-    return None
-
-
-def _number_at(tree: ast.Module, file: str, line: int) -> int:
-    statement = statement_at(tree, file, line)
-    return syntax.uid(statement) if statement else 0
-
-
-def _errors(report: Report) -> set[str]:
-    """A program that a cut has broken has another hang, though it is on the same line."""
+def _signs_of_errors(report: Report) -> set[str]:
+    """Return the causes of the deaths of a run's workers, and a mark if it printed a traceback."""
     processes = report.snapshot.processes if report.snapshot else []
-    found = {death.cause.partition(":")[0] for process in processes for death in process.deaths}
-    return (
-        found | {"any"} if "Traceback (most recent call last)" in (report.output or "") else found
-    )
-
-
-def _functions(node: ast.AST, name: str = "<module>") -> Iterator[tuple[int, str]]:
-    for child in ast.iter_child_nodes(node):
-        yield syntax.uid(child), name
-        yield from _functions(child, child.name if isinstance(child, syntax.Definition) else name)
+    signs = {death.cause.partition(":")[0] for process in processes for death in process.deaths}
+    if _TRACEBACK in (report.output or ""):
+        signs.add(_TRACEBACK)
+    return signs
 
 
 class Oracle:
+    """The judge of each cut. `hung` is the first run's report, and `tree` the uncut script."""
+
     def __init__(self, workspace: Workspace, hung: Report, tree: ast.Module) -> None:
-        diagnosis, blame = hung.diagnosis, hung.diagnosis and hung.diagnosis.blame
-        blamed = blame and statement_at(tree, blame.file, blame.line)
-        if not diagnosis or not blamed or not hung.snapshot:
+        def number_at(file: str, line: int) -> int:
+            statement = statement_at(tree, file, line)
+            return syntax.number_of(statement) if statement else 0
+
+        blame = hung.diagnosis.blame if hung.diagnosis else None
+        self.blamed = number_at(blame.file, blame.line) if blame else 0
+        if not hung.diagnosis or not hung.snapshot or not self.blamed:
             raise HangcheckError(
                 "the hang has no line in your own code, so there is nothing to keep"
             )
-        self._workspace, self._hung, self.blamed = workspace, hung, syntax.uid(blamed)
-        self.kind, self.is_proven = diagnosis.kind, hung.outcome == "hung"
-        self.ends_alone = self.is_proven and Verdict(hung.snapshot).hung
+        self._workspace = workspace
+        self._hung = hung
+        self.kind = hung.diagnosis.kind
+        self._is_proven = hung.outcome == "hung"
+        self.is_ended_by_default = self._is_proven and Verdict(hung.snapshot).hung
         """True if a plain `hangcheck run` ends the program, with no limit or --end-if-stuck."""
-        self.stall = workspace.runner.options.stall if not self.is_proven else None
-        self.is_bare, self.trials = False, 0
-        made = hung.shaking.pauses if hung.shaking else []
-        self._pauses = [
-            found for each in made if (found := self._pause(tree, each.place, each.seed))
-        ]
-        self._witness = witness.of(hung, lambda file, line: _number_at(tree, file, line))
+        self.stall = None if self._is_proven else workspace.runner.options.stall
+        self.stands_alone = False
+        """True once the script has hung with no other file beside it. Later trials get none."""
+        self.trials = 0
+        self._pauses = pauses.pauses_in(hung, tree)
+        self._witness = witness_of(hung, number_at)
         self._is_witness_settled = False
-        self.kept = {self.blamed, *(pause[0] for pause in self._pauses)}
-        self.kept |= {part.statement for part in self._witness}
+        self.kept = {self.blamed, *(part.statement for part in self._witness)}
+        """The numbers of the statements that no edit may remove or change."""
+        self.kept.update(pause.statement for pause in self._pauses)
 
-    def _pause(self, tree: ast.Module, at: Place, seed: str) -> tuple[int, int, int, int] | None:
-        ((place, visit, length),) = seeds.pauses_of(seed) or []
-        steps = (n for n in range(_STEPS) if seeds.place(at.function, at.source, n) == place)
-        statement = statement_at(tree, at.file, at.line)
-        return (syntax.uid(statement), next(steps, 0), visit, length) if statement else None
+    def seed_for(self, tree: ast.Module, source: str) -> str | None:
+        return pauses.spell_seed(self._pauses, tree, source) if self._pauses else None
 
-    def seed(self, tree: ast.Module, text: str) -> str | None:
-        """The same pauses, at those statements as they now read."""
-        if not self._pauses:
-            return None
-        rows, lines, functions = (
-            text.split("\n"),
-            syntax.lines_of(tree, text),
-            dict(_functions(tree)),
-        )
-        return seeds.spell([
-            (seeds.place(functions[number], rows[lines[number] - 1], step), visit, length)
-            for number, step, visit, length in self._pauses
-        ])  # fmt: skip
-
-    def _limits(self) -> dict[str, object]:
-        stall = max(_STALL, self.stall or 0)
+    def _trial_options(self) -> dict[str, object]:
+        stall = max(_SHORTEST_STALL, self.stall or 0)
         return {
             "stall": stall,
+            # A cut can make an endless loop, and trials that run side by side slow each other.
             "timeout": 3 * self._hung.seconds + 2 * stall,
-            "end_if_stuck": not self.ends_alone,
+            "end_if_stuck": not self.is_ended_by_default,
             "is_brief": True,
             "redact": False,
         }
 
-    def report(self, tree: ast.Module, is_bare: bool | None = None) -> Report | None:
-        """None unless it has the same hang."""
-        self.trials, text = self.trials + 1, syntax.source(tree)
-        is_bare = self.is_bare if is_bare is None else is_bare
+    def reproduce(self, tree: ast.Module, alone: bool = False) -> Report | None:
+        """Run a tree, and return the report if it has the same hang.
+
+        With `alone`, the script gets none of the project's other files.
+        """
+        self.trials += 1
+        source = syntax.to_source(tree)
+        options = self._trial_options() | {"shake": self.seed_for(tree, source)}
+        replaced = {self._workspace.script: source}
         try:
-            report = self._workspace.run(
-                {self._workspace.script: text},
-                [],
-                is_bare,
-                shake=self.seed(tree, text),
-                **self._limits(),
-            ).trial.report
-        except HangcheckError:  # It has killed its own watchdog, or removed its folder.
+            run = self._workspace.run(replaced, [], alone or self.stands_alone, **options)
+        except HangcheckError:  # The program has killed its own watchdog, or removed its folder.
             return None
-        found, blame = report.diagnosis, report.diagnosis and report.diagnosis.blame
-        if (
-            not found
-            or not blame
-            or found.kind != self.kind
-            or (self.is_proven and report.outcome != "hung")
-        ):
-            return None
-        numbers = {line: number for number, line in syntax.lines_of(tree, text).items()}
+        return run.trial.report if self._is_same_hang(run.trial.report, tree, source) else None
+
+    def _is_same_hang(self, report: Report, tree: ast.Module, source: str) -> bool:
+        diagnosis = report.diagnosis
+        if not diagnosis or not diagnosis.blame or diagnosis.kind != self.kind:
+            return False
+        if self._is_proven and report.outcome != "hung":
+            return False
+        # A program that a cut has broken may well hang on the same line, but for another reason.
+        if not _signs_of_errors(report) <= _signs_of_errors(self._hung):
+            return False
+        numbers = {line: number for number, line in syntax.statement_lines(tree, source).items()}
 
         def number_at(file: str, line: int) -> int:
             return numbers.get(line, 0) if os.path.normpath(file) == self._workspace.script else 0
 
-        if number_at(blame.file, blame.line) != self.blamed:
-            return None
-        if not _errors(report) <= _errors(self._hung):
-            return None
-        shown = witness.of(report, number_at)
+        if number_at(diagnosis.blame.file, diagnosis.blame.line) != self.blamed:
+            return False
+        witness = witness_of(report, number_at)
         if not self._is_witness_settled:
             # The first trial has no cut. What it lacks varies by run, or is not in a brief report.
-            self._witness, self._is_witness_settled = self._witness & shown, True
-        return report if self._witness <= shown else None
+            self._witness &= witness
+            self._is_witness_settled = True
+        return self._witness <= witness
 
-    def facts(self, tree: ast.Module) -> facts.Facts | None:
+    def record_facts(self, tree: ast.Module) -> facts.RunFacts:
+        """Run a tree to learn what runs in it. The seed is left out, as it fits no changed line."""
         self.trials += 1
-        limits = self._limits() | {"end_if_stuck": True, "shake": None}
+        options = self._trial_options() | {"end_if_stuck": True, "shake": None}
+        replaced = {self._workspace.script: facts.recording_source(tree)}
         try:
-            marked = {self._workspace.script: facts.marked(tree)}
-            ran = self._workspace.run(marked, [], self.is_bare, **limits)
+            run = self._workspace.run(replaced, [], self.stands_alone, **options)
         except HangcheckError:
-            return None
-        return facts.read(ran.notes, ran.folder)
+            return facts.RunFacts()
+        return facts.read_notes(run.notes, run.folder)

@@ -1,73 +1,77 @@
-"""Put in front of a program whose code has been marked. Plain Python 3.7.
+"""The code that `facts.py` puts in front of a program whose statements and values it records.
 
-It notes the first time that each statement runs, and what each expression was, as source text.
+It runs in the user's interpreter, so it is plain Python 3.7, and each name has a prefix that keeps
+it apart from the program's names. Each note is written at once, since the program will be killed.
 """
 
-import io as _hc_io
-import os as _hc_os
+import io as _hangcheck_io
+import os as _hangcheck_os
 
-_hc_seen = {}  # type: dict[int, list[str]]
+_HANGCHECK_MOST_VALUES = 100
+_HANGCHECK_MOST_CHARACTERS = 4000
+_HANGCHECK_MOST_ITEMS = 50
+_HANGCHECK_MOST_DEPTH = 4
 
-
-def _hc_note(*fields):  # type: (*object) -> None
-    fd = _hc_os.open(
-        _hc_os.environ["HANGCHECK_RECORD"], _hc_os.O_WRONLY | _hc_os.O_CREAT | _hc_os.O_APPEND
-    )
-    _hc_os.write(fd, (ascii(fields) + "\n").encode())
-    _hc_os.close(fd)
+_hangcheck_seen = {}  # type: dict[int, list[str]]
 
 
-def _hc_text(value, depth=0):  # type: (object, int) -> str
+def _hangcheck_write_note(*fields):  # type: (*object) -> None
+    flags = _hangcheck_os.O_WRONLY | _hangcheck_os.O_CREAT | _hangcheck_os.O_APPEND
+    fd = _hangcheck_os.open(_hangcheck_os.environ["HANGCHECK_RECORD"], flags)
+    _hangcheck_os.write(fd, (ascii(fields) + "\n").encode())
+    _hangcheck_os.close(fd)
+
+
+def _hangcheck_as_source(value, depth=0):  # type: (object, int) -> str
+    """Return an expression that can stand in for the value, or raise ValueError."""
     kind = type(value)
     if isinstance(value, float) and (value != value or abs(value) == float("inf")):
-        raise ValueError
+        raise ValueError  # `nan` and `inf` are no literals.
     if value is None or kind in (bool, int, float, str, bytes):
         return repr(value)
-    if (
-        isinstance(value, _hc_io.TextIOWrapper)
-        and value.mode.startswith("r")
-        and _hc_os.path.isfile(value.name)
-    ):
-        with open(value.name, encoding=value.encoding) as again:
-            return "io.StringIO(%r)" % again.read(5000)
-    if (
-        depth < 4
-        and isinstance(value, (tuple, list))
-        and kind in (tuple, list)
-        and len(value) <= 50
-    ):
-        items = "".join(_hc_text(item, depth + 1) + ", " for item in value)
+    if isinstance(value, _hangcheck_io.TextIOWrapper):
+        if value.mode.startswith("r") and _hangcheck_os.path.isfile(value.name):
+            with open(value.name, encoding=value.encoding) as file:
+                return "io.StringIO(%r)" % file.read(_HANGCHECK_MOST_CHARACTERS)
+    if depth >= _HANGCHECK_MOST_DEPTH:
+        raise ValueError
+    if isinstance(value, (tuple, list, dict)) and kind in (tuple, list, dict):
+        if len(value) > _HANGCHECK_MOST_ITEMS:
+            raise ValueError
+        if isinstance(value, dict):
+            pairs = [
+                "%s: %s" % tuple(_hangcheck_as_source(part, depth + 1) for part in pair)
+                for pair in list(value.items())
+            ]
+            return "{%s}" % ", ".join(pairs)
+        items = "".join(_hangcheck_as_source(item, depth + 1) + ", " for item in value)
         return ("(%s)" if kind is tuple else "[%s]") % items
-    if depth < 4 and isinstance(value, dict) and kind is dict and len(value) <= 50:
-        pairs = (
-            _hc_text(k, depth + 1) + ": " + _hc_text(v, depth + 1) for k, v in list(value.items())
-        )
-        return "{%s}" % ", ".join(pairs)
-    if depth < 4 and kind.__module__ == "__main__" and not isinstance(value, (type, BaseException)):
+    if kind.__module__ == "__main__" and not isinstance(value, (type, BaseException)):
         fields = []
         for name, item in list(vars(value).items()):
             try:
-                fields.append(name + "=" + _hc_text(item, depth + 1))
+                fields.append(name + "=" + _hangcheck_as_source(item, depth + 1))
             except Exception:
-                pass
+                pass  # The rest of the program may not need this attribute.
         return "types.SimpleNamespace(%s)" % ", ".join(fields)
     raise ValueError
 
 
-def _hc_ran(number):  # type: (int) -> None
-    if number not in _hc_seen:
-        _hc_seen[number] = []
-        _hc_note(number)
+def _hangcheck_note_statement(number):  # type: (int) -> None
+    if number not in _hangcheck_seen:
+        _hangcheck_seen[number] = []
+        _hangcheck_write_note(number)
 
 
-def _hc_was(number, value):  # type: (int, object) -> object
-    seen = _hc_seen.setdefault(number, [])
-    if len(seen) < 100:
+def _hangcheck_note_value(number, value):  # type: (int, object) -> object
+    """Note an expression's value if that differs from its last one, and return the value."""
+    seen = _hangcheck_seen.setdefault(number, [])
+    if len(seen) < _HANGCHECK_MOST_VALUES:
         try:
-            text = _hc_text(value)
+            text = _hangcheck_as_source(value)
         except Exception:
             text = ""
         if seen[-1:] != [text]:
-            _hc_note(number, text if len(text) <= 4000 else "")
+            _hangcheck_write_note(number, text if len(text) <= _HANGCHECK_MOST_CHARACTERS else "")
         seen.append(text)
     return value

@@ -1,4 +1,8 @@
-"""The result: a script whose header makes it a scenario."""
+"""Write the result: a script whose PEP 723 header makes it a scenario.
+
+The header carries a checksum of the whole text. By that a later `reduce` can tell its own earlier
+result, which it may replace, from a file that someone has written or edited.
+"""
 
 import ast
 import json
@@ -8,63 +12,50 @@ import zlib
 
 from hangcheck.experiments.environments import COMPANIONS
 from hangcheck.experiments.reduce import syntax
-from hangcheck.experiments.reduce.edits import Edit
-from hangcheck.experiments.reduce.oracle import Oracle, statement_at
-from hangcheck.model.names import actor_key
+from hangcheck.experiments.reduce.oracle import Oracle
 from hangcheck.model.report import Report
 
-_TABLE = "# [tool.hangcheck]"
-_SEAL = re.compile(r"  # made by reduce, \w{8}$", re.MULTILINE)
+_TABLE_LINE = "# [tool.hangcheck]"
+_CHECKSUM = re.compile(r"  # made by reduce, \w{8}$", re.MULTILINE)
+_DEFAULT_STALL = 5
 
 
-def _sealed(text: str) -> str:
-    """With a checksum, by which a later run knows that it may replace the file."""
-    return text.replace(_TABLE, f"{_TABLE}  # made by reduce, {zlib.crc32(text.encode()):08x}", 1)
+def _with_checksum(text: str) -> str:
+    comment = f"  # made by reduce, {zlib.crc32(text.encode()):08x}"
+    return text.replace(_TABLE_LINE, _TABLE_LINE + comment, 1)
 
 
 def is_untouched_result(text: str) -> bool:
-    """Whether `reduce` wrote this text, and no one has edited it since."""
-    return bool(_SEAL.search(text)) and _sealed(_SEAL.sub("", text, 1)) == text
+    """Return True if `reduce` wrote this text, and no one has edited it since."""
+    return bool(_CHECKSUM.search(text)) and _with_checksum(_CHECKSUM.sub("", text, 1)) == text
 
 
-def outsiders(tree: ast.Module, hung: Report) -> list[Edit]:
-    """Empty the function of each actor that is no part of the hang."""
-    assert hung.diagnosis and hung.snapshot
-    inside = {link.actor for link in hung.diagnosis.chain}
-    functions: dict[bool, dict[int, list[ast.stmt]]] = {True: {}, False: {}}
-    definitions = [n for n in ast.walk(tree) if isinstance(n, syntax.Function)]
-    for process in hung.snapshot.processes:
-        for party in process.threads_and_tasks:
-            for frame in (frame for frame in party.frames if frame.user):
-                at = statement_at(tree, frame.file, frame.line)
-                for function in (n for n in definitions if at and at in syntax.in_scope(n)):
-                    functions[actor_key(process, party) in inside][id(function)] = function.body
-    bodies = (body for key, body in functions[False].items() if key not in functions[True])
-    return [Edit("drop", tuple(map(syntax.uid, body))) for body in bodies]
-
-
-def _pins(tree: ast.Module, hung: Report) -> list[str]:
-    """Of what it imports itself, and what must match that."""
-    names = [n.module or "" for n in ast.walk(tree) if isinstance(n, ast.ImportFrom)]
-    names += [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
-    tops = {name.partition(".")[0] for name in names} - sys.stdlib_module_names
-    tops |= {COMPANIONS[name] for name in tops if name in COMPANIONS}
+def _pinned_dependencies(tree: ast.Module, hung: Report) -> list[str]:
+    """Return a pin such as `jax==0.4.34` for each package that is imported, and its companion."""
+    modules = []
+    for statement in syntax.statements(tree):
+        if isinstance(statement, ast.ImportFrom):
+            modules.append(statement.module or "")
+        elif isinstance(statement, ast.Import):
+            modules += [alias.name for alias in statement.names]
+    imported = {module.partition(".")[0] for module in modules} - sys.stdlib_module_names
+    imported |= {COMPANIONS[name] for name in imported if name in COMPANIONS}
     provides = hung.project.provides if hung.project else {}
-    return sorted(pin for pin, packages in provides.items() if tops.intersection(packages))
+    return sorted(pin for pin, packages in provides.items() if imported.intersection(packages))
 
 
-def finished(tree: ast.Module, oracle: Oracle, hung: Report) -> str:
-    text = syntax.source(tree)
-    version = "".join(re.findall(r"^3\.\d+", hung.snapshot.system.python if hung.snapshot else ""))
-    settings = {"kind": oracle.kind, "shake": oracle.seed(tree, text)}
-    if not oracle.ends_alone:
-        settings["stall"] = f"{oracle.stall or 5:g}s"
-    header = [
-        "/// script",
-        *[f'requires-python = "=={version}.*"'] * bool(version),  # A cut may lean on its defaults.
-        f"dependencies = {json.dumps(_pins(tree, hung))}",
-        "[tool.hangcheck]",
-        *(f'{key} = "{value}"' for key, value in settings.items() if value),
-        "///",
-    ]
-    return _sealed("".join(f"# {line}\n" for line in header) + text)
+def scenario_text(tree: ast.Module, oracle: Oracle, hung: Report) -> str:
+    """Return the tree's source, below a header that says how to run it and how it hangs."""
+    source = syntax.to_source(tree)
+    header = ["/// script"]
+    # The cut script may rely on a default of this release, such as the start method.
+    if version := re.match(r"3\.\d+", hung.snapshot.system.python if hung.snapshot else ""):
+        header.append(f'requires-python = "=={version[0]}.*"')
+    header.append(f"dependencies = {json.dumps(_pinned_dependencies(tree, hung))}")
+    header += ["[tool.hangcheck]", f'kind = "{oracle.kind}"']
+    if seed := oracle.seed_for(tree, source):
+        header.append(f'shake = "{seed}"')
+    if not oracle.is_ended_by_default:
+        header.append(f'stall = "{oracle.stall or _DEFAULT_STALL:g}s"')
+    header.append("///")
+    return _with_checksum("".join(f"# {line}\n" for line in header) + source)

@@ -1,144 +1,206 @@
-"""Syntax trees whose nodes keep their identity through copies and edits."""
+"""Helpers for syntax trees whose nodes keep their identity through copies and edits.
+
+Each node carries a number, which `clone` copies. An edit names its nodes by these numbers, so an
+edit that was found on one tree also fits the trees that are made from it.
+"""
 
 import ast
 import builtins
 import itertools
 import pickle
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-N = TypeVar("N", bound=ast.AST)
+Node = TypeVar("Node", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
-Scope = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
-GIVEN = frozenset({*vars(builtins), "__file__", "__class__", "__builtins__"})
-_BLOCKS = ("body", "orelse", "finalbody")
-_numbers = itertools.count(1)
+FunctionOrLambda = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Replacement = ast.AST | Sequence[ast.AST] | None
+
+PREDEFINED_NAMES = frozenset({*vars(builtins), "__file__", "__class__", "__builtins__"})
+"""The names that a script can use without binding them."""
+BLOCK_FIELDS = ("body", "orelse", "finalbody")
+_unused_numbers = itertools.count(1)
 
 
-def uid(node: ast.AST) -> int:
-    number: int = vars(node).get("uid", 0)
+class NameUse(NamedTuple):
+    """One place at which a variable is read, assigned or deleted."""
+
+    node: ast.Name
+    scope: ast.AST | None
+    """The function, class or module that binds the name, or None if nothing in the tree does."""
+    statement: ast.AST
+
+
+def number_of(node: ast.AST) -> int:
+    """Return the number that `number_nodes` gave the node, or 0 if it has none yet."""
+    number: int = getattr(node, "number", 0)
     return number
 
 
-def numbered(tree: N) -> N:
-    """Number the nodes that have no number, or one that another has."""
+def number_nodes(tree: Node) -> Node:
+    """Give a new number to each node that has none, or that is a copy of another in the tree."""
     seen = {0}
     for node in ast.walk(tree):
+        # The parser shares nodes with no fields, such as `Load` and `Add`, among all trees.
         if node._fields or isinstance(node, ast.stmt):
-            if uid(node) in seen:
-                vars(node)["uid"] = next(_numbers)
-            seen.add(uid(node))
+            if number_of(node) in seen:
+                vars(node)["number"] = next(_unused_numbers)
+            seen.add(number_of(node))
     return tree
 
 
-def clone(tree: N) -> N:
-    copy: N = pickle.loads(pickle.dumps(tree))
+def clone(tree: Node) -> Node:
+    copy: Node = pickle.loads(pickle.dumps(tree))
     return copy
 
 
-def expression(text: str) -> ast.expr:
+def parse_expression(text: str) -> ast.expr:
     return ast.parse(text, mode="eval").body
 
 
-def assign(name: str, value: ast.expr) -> ast.stmt:
+def assignment(name: str, value: ast.expr) -> ast.stmt:
     return ast.Assign([ast.Name(name, ast.Store())], value, lineno=0)
 
 
 def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
-    for field in _BLOCKS:
+    """Yield the node's lists of statements: its body, its `else` and its `finally`."""
+    for field in BLOCK_FIELDS:
         if isinstance(block := getattr(node, field, None), list) and block:
             yield block
 
 
-def header(statement: ast.AST) -> Iterator[ast.AST]:
-    """The nodes of a statement, without those of the statements inside it."""
+def header_nodes(statement: ast.AST) -> Iterator[ast.AST]:
+    """Yield a statement and its nodes, but not the statements inside it or their nodes."""
     yield statement
     for child in ast.iter_child_nodes(statement):
         if not isinstance(child, ast.stmt):
-            yield from header(child)
+            yield from header_nodes(child)
 
 
 def statements(tree: ast.AST) -> list[ast.stmt]:
+    """Return all the statements of a tree, the outer ones first."""
     return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
 
 
-def binds(node: ast.AST) -> str:
-    """The name that this very node binds; empty if none."""
+def is_future_import(node: ast.AST) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+
+
+def is_read(node: ast.AST) -> bool:
+    """Return False for the target of an assignment or a `del`, and True for any other node."""
+    return not isinstance(getattr(node, "ctx", None), ast.Store | ast.Del)
+
+
+def name_bound_by(node: ast.AST) -> str:
+    """Return the name that this very node binds, or an empty string if it binds none."""
     if isinstance(node, ast.Name):
         return "" if isinstance(node.ctx, ast.Load) else node.id
     if isinstance(node, ast.alias):
         return node.asname or node.name.partition(".")[0]
     if isinstance(node, ast.arg):
         return node.arg
-    kinds = Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar
-    return (node.name or "") if isinstance(node, kinds) else ""
+    if isinstance(node, Definition | ast.ExceptHandler | ast.MatchAs | ast.MatchStar):
+        return node.name or ""
+    return ""
 
 
-def in_scope(scope: ast.AST) -> Iterator[ast.AST]:
-    """The nodes below it, down to and with the functions and classes that it defines."""
+def nodes_in_scope(scope: ast.AST) -> Iterator[ast.AST]:
+    """Yield the nodes below a scope. An inner function or class is yielded, but not entered."""
     for child in ast.iter_child_nodes(scope):
         yield child
-        if not isinstance(child, Scope | ast.ClassDef):
-            yield from in_scope(child)
+        if not isinstance(child, FunctionOrLambda | ast.ClassDef):
+            yield from nodes_in_scope(child)
 
 
-def bound(scope: ast.AST) -> set[str]:
-    nodes = list(in_scope(scope))
-    outer = {x for n in nodes if isinstance(n, ast.Global | ast.Nonlocal) for x in n.names}
-    names = set(filter(None, map(binds, nodes)))
+def names_bound_in(scope: ast.AST) -> set[str]:
+    """Return a scope's own variables. A module also owns whatever a function declares `global`."""
+    nodes = list(nodes_in_scope(scope))
+    names = set(map(name_bound_by, nodes)) - {""}
     if isinstance(scope, ast.Module):
-        return names | {x for n in ast.walk(scope) if isinstance(n, ast.Global) for x in n.names}
-    return names - outer
+        return names.union(
+            *(node.names for node in ast.walk(scope) if isinstance(node, ast.Global))
+        )
+    declarations = (node for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
+    return names.difference(*(declaration.names for declaration in declarations))
 
 
-def uses(tree: ast.AST) -> Iterator[tuple[ast.Name, ast.AST | None, ast.AST]]:
-    """Yield each use of a name, the scope that binds the name (or None), and its statement."""
+def name_uses(tree: ast.AST) -> list[NameUse]:
+    """Return each use of a variable in the tree, with the scope to which the variable belongs."""
+    uses: list[NameUse] = []
 
-    def walk(
-        node: ast.AST, scopes: list[tuple[ast.AST, set[str]]], at: ast.AST
-    ) -> Iterator[tuple[ast.Name, ast.AST | None, ast.AST]]:
-        at = node if isinstance(node, ast.stmt) else at
+    def visit(node: ast.AST, scopes: list[tuple[ast.AST, set[str]]], statement: ast.AST) -> None:
         if isinstance(node, ast.Name):
-            yield node, next((s for s, names in reversed(scopes) if node.id in names), None), at
-        inner = scopes
-        if isinstance(node, Scope | ast.ClassDef):
-            inner = [each for each in scopes if not isinstance(each[0], ast.ClassDef)]
-            inner.append((node, bound(node)))
+            owners = (scope for scope, names in reversed(scopes) if node.id in names)
+            uses.append(NameUse(node, next(owners, None), statement))
+            return
+        if isinstance(node, ast.stmt):
+            statement = node
+        scopes_of_body = scopes
+        if isinstance(node, FunctionOrLambda | ast.ClassDef):
+            # A method does not see the variables of the class around it.
+            scopes_of_body = [each for each in scopes if not isinstance(each[0], ast.ClassDef)]
+            scopes_of_body.append((node, names_bound_in(node)))
         for field, value in ast.iter_fields(node):
             for child in value if isinstance(value, list) else [value]:
                 if isinstance(child, ast.AST) and child._fields:
-                    yield from walk(child, inner if field == "body" else scopes, at)
+                    visit(child, scopes_of_body if field == "body" else scopes, statement)
 
-    return walk(tree, [(tree, bound(tree))], tree)
+    visit(tree, [(tree, names_bound_in(tree))], tree)
+    return uses
 
 
-def rewrite(tree: N, change: Callable[[ast.AST], ast.AST | Sequence[ast.AST] | None]) -> N:
-    """In place, from the leaves up. `change` gives None to keep a node, and a list to splice."""
+def rewrite(tree: Node, replacement_for: Callable[[ast.AST], Replacement]) -> Node:
+    """Replace nodes in place, from the leaves up.
+
+    `replacement_for` returns None to keep a node, another node to replace it, or a list to put in
+    its place. An empty list removes the node, and a body that becomes empty gets a `pass`.
+    """
     for field, value in ast.iter_fields(tree):
         if isinstance(value, ast.AST):
-            new = change(rewrite(value, change))
+            new = replacement_for(rewrite(value, replacement_for))
             if new is not None:
                 setattr(tree, field, new if isinstance(new, ast.AST) else None)
         elif isinstance(value, list) and value:
-            items: list[object] = []
-            for item in value:
-                new = change(rewrite(item, change)) if isinstance(item, ast.AST) else None
-                items += [item] if new is None else [new] if isinstance(new, ast.AST) else new
-            needs_body = field == "body" and not items and not isinstance(tree, ast.Module)
-            setattr(tree, field, [ast.Pass()] if needs_body else items)
+            items = _rewritten_list(value, replacement_for)
+            needs_pass = field == "body" and not items and not isinstance(tree, ast.Module)
+            setattr(tree, field, [ast.Pass()] if needs_pass else items)
     return tree
 
 
-def source(tree: ast.Module) -> str:
-    """With no blank lines, but for those inside strings."""
+def _rewritten_list(
+    items: list[object], replacement_for: Callable[[ast.AST], Replacement]
+) -> list[object]:
+    rewritten: list[object] = []
+    for item in items:
+        new = replacement_for(rewrite(item, replacement_for)) if isinstance(item, ast.AST) else None
+        if new is None:
+            rewritten.append(item)
+        elif isinstance(new, ast.AST):
+            rewritten.append(new)
+        else:
+            rewritten += new
+    return rewritten
+
+
+def replace_node(tree: ast.AST, old: ast.AST, new: Replacement) -> None:
+    rewrite(tree, lambda node: new if node is old else None)
+
+
+def remove_nodes(tree: ast.AST, nodes: Sequence[ast.AST]) -> None:
+    unwanted = set(nodes)
+    rewrite(tree, lambda node: [] if node in unwanted else None)
+
+
+def to_source(tree: ast.Module) -> str:
+    """Return the tree's source. Blank lines are left out, unless one could be inside a string."""
     text = ast.unparse(ast.fix_missing_locations(tree))
-    tight = "".join(f"{line}\n" for line in text.split("\n") if line)
-    has_long_strings = '"""' in text or "'''" in text
-    return f"{text}\n" if has_long_strings else tight
+    if '"""' in text or "'''" in text:
+        return f"{text}\n"
+    return "".join(f"{line}\n" for line in text.split("\n") if line)
 
 
-def lines_of(tree: ast.Module, text: str) -> dict[int, int]:
-    """The line of each statement in the tree's source, by its number."""
-    pairs = zip(statements(tree), statements(ast.parse(text)), strict=False)
-    return {uid(own): parsed.lineno for own, parsed in pairs}
+def statement_lines(tree: ast.Module, source: str) -> dict[int, int]:
+    """Return the line of each statement in the tree's source, by the statement's number."""
+    pairs = zip(statements(tree), statements(ast.parse(source)), strict=False)
+    return {number_of(original): parsed.lineno for original, parsed in pairs}

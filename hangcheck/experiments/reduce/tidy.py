@@ -1,4 +1,9 @@
-"""Remove what nothing uses any more. That needs no trial, so each edit takes it along."""
+"""Remove the code that an edit has left unused or unusable.
+
+This is done after each edit and before its trial, so one trial can remove a call, the function
+that it called, and that function's imports. Each function changes the tree in place. `kept` numbers
+the statements that must stay as they are.
+"""
 
 import ast
 import sys
@@ -6,85 +11,94 @@ from collections.abc import Collection
 
 from hangcheck.experiments.reduce import syntax
 
-_ACTS = (ast.Call, ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.Subscript, ast.BinOp)
+_MAY_HAVE_EFFECT = (
+    ast.Call, ast.Await, ast.Yield, ast.YieldFrom, ast.NamedExpr, ast.Subscript, ast.BinOp,
+)  # fmt: skip
+_DATACLASS_MARKERS = {"ClassVar", "InitVar", "KW_ONLY"}
 
 
-def _acts(node: ast.AST) -> bool:
-    is_record = isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "SimpleNamespace"
-    return isinstance(node, _ACTS) and not is_record
+def _may_have_effect(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "SimpleNamespace":
+        return False
+    return isinstance(node, _MAY_HAVE_EFFECT)
 
 
-def _is_inert(node: ast.AST) -> bool:
-    is_arithmetic = all(
-        isinstance(n, ast.Constant | ast.BinOp | ast.operator) for n in ast.walk(node)
-    )
-    return is_arithmetic or isinstance(node, ast.Lambda) or not any(map(_acts, ast.walk(node)))
+def _has_no_effect(expression: ast.expr) -> bool:
+    nodes = list(ast.walk(expression))
+    is_arithmetic = all(isinstance(node, ast.Constant | ast.BinOp | ast.operator) for node in nodes)
+    if is_arithmetic or isinstance(expression, ast.Lambda):
+        return True
+    return not any(map(_may_have_effect, nodes))
 
 
 def _is_empty(block: list[ast.stmt]) -> bool:
     return all(isinstance(statement, ast.Pass) for statement in block)
 
 
-class _Sweep:
+def _remove_spare_passes(node: ast.AST) -> None:
+    for field in syntax.BLOCK_FIELDS:
+        if isinstance(block := getattr(node, field, None), list) and block:
+            others = [statement for statement in block if not isinstance(statement, ast.Pass)]
+            block[:] = block[:1] if field == "body" and not others else others
+
+
+def _has_only_own_bases(kind: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> bool:
+    others = {name: other for name, other in classes.items() if other is not kind}
+    bases = [others.get(ast.unparse(base)) for base in kind.bases]
+    return all(base and _has_only_own_bases(base, others) for base in bases)
+
+
+class _UnusedCodeSweep:
+    """One pass over a tree, which goes by what the tree used when the pass began."""
+
     def __init__(self, tree: ast.Module, kept: Collection[int]) -> None:
-        self._kept, self.changed = kept, False
-        self._read: set[tuple[int, str]] = set()
-        self._scope_of: dict[int, int] = {}
-        for name, scope, at in syntax.uses(tree):
-            self._scope_of[id(name)] = id(scope) if not isinstance(scope, ast.ClassDef) else 0
-            if isinstance(name.ctx, ast.Load | ast.Del) or syntax.uid(at) in kept:
-                self._read.add((id(scope), name.id))
-        self._names = {name for _, name in self._read}
-        nodes = list(ast.walk(tree))
-        self._attributes = {
-            n.attr for n in nodes if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Load)
+        self._kept = kept
+        self.has_changed = False
+        uses = syntax.name_uses(tree)
+        self._scope_of = {use.node: use.scope for use in uses}
+        self._used_variables = {
+            (use.scope, use.node.id)
+            for use in uses
+            if not isinstance(use.node.ctx, ast.Store) or syntax.number_of(use.statement) in kept
         }
-        self._attributes |= {
-            n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)
+        self._used_names = {name for _, name in self._used_variables}
+        self._used_attributes: set[str] = set()
+        classes: dict[str, ast.ClassDef] = {}
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Attribute) and syntax.is_read(node):
+                self._used_attributes.add(node.attr)
+            elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+                self._used_attributes.add(node.value)  # The string may be given to `getattr`.
+            elif isinstance(node, ast.ClassDef):
+                classes[node.name] = node
+        self._class_members = {member for each in classes.values() for member in each.body}
+        # A library may call the methods of a subclass of its own, as `Thread` calls `run`, and read
+        # its attributes. So only the members of the other classes can be known to be unused.
+        self._in_standalone_class = {
+            node
+            for each in classes.values()
+            if _has_only_own_bases(each, classes)
+            for node in ast.walk(each)
         }
-        classes = {n.name: n for n in nodes if isinstance(n, ast.ClassDef)}
-        # A library may call what a subclass of its own defines, and read what it sets.
-        self._closed = {
-            id(m) for c in classes.values() if self._is_closed(c, classes) for m in ast.walk(c)
-        }
-        self._members = {id(member) for each in classes.values() for member in each.body}
 
-    def _is_closed(self, kind: ast.ClassDef, classes: dict[str, ast.ClassDef]) -> bool:
-        rest = {name: other for name, other in classes.items() if other is not kind}
-        bases = [rest.get(ast.unparse(base)) for base in kind.bases]
-        return all(base and self._is_closed(base, rest) for base in bases)
+    def replacement_for(self, node: ast.AST) -> list[ast.stmt] | None:
+        _remove_spare_passes(node)
+        if not isinstance(node, ast.stmt) or syntax.number_of(node) in self._kept:
+            return None
+        replacement = self._simplified(node)
+        self.has_changed |= replacement is not None
+        return replacement
 
-    def _is_unread(self, target: ast.expr) -> bool:
-        if isinstance(target, ast.Attribute):
-            return (
-                id(target) in self._closed
-                and target.attr not in self._attributes
-                and ast.unparse(target.value) == "self"
-            )
-        scope = self._scope_of.get(id(target), 0)
-        return isinstance(target, ast.Name) and bool(scope) and (scope, target.id) not in self._read
-
-    def _definition(self, node: syntax.Definition) -> list[ast.stmt] | None:
-        if id(node) in self._members:
-            is_free = id(node) in self._closed and not node.name.startswith("__")
-            return [] if is_free and node.name not in self._attributes | self._names else None
-        registers = any("dataclass" not in ast.unparse(each) for each in node.decorator_list)
-        return [] if node.name not in self._names and not registers else None
-
-    def _statement(self, node: ast.AST) -> list[ast.stmt] | None:
+    def _simplified(self, node: ast.stmt) -> list[ast.stmt] | None:
         if isinstance(node, ast.Import | ast.ImportFrom):
-            used = [a for a in node.names if a.name == "*" or syntax.binds(a) in self._names]
-            if len(used) == len(node.names) or getattr(node, "module", "") == "__future__":
-                return None
-            node.names = used
-            return [node] if used else []
+            return self._without_unused_imports(node)
         if isinstance(node, syntax.Definition):
-            return self._definition(node)
+            return [] if self._is_unused_definition(node) else None
         if isinstance(node, ast.Assign | ast.AugAssign):
             targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-            return [ast.Expr(node.value)] if all(map(self._is_unread, targets)) else None
+            return [ast.Expr(node.value)] if all(map(self._is_never_read, targets)) else None
         if isinstance(node, ast.Expr):
-            return [] if _is_inert(node.value) else None
+            return [] if _has_no_effect(node.value) else None
         if isinstance(node, ast.If) and isinstance(node.test, ast.Constant):
             return node.body if node.test.value else node.orelse
         if isinstance(node, ast.If) and _is_empty(node.body + node.orelse):
@@ -93,82 +107,115 @@ class _Sweep:
             return node.body + node.orelse
         return None
 
-    def __call__(self, node: ast.AST) -> list[ast.stmt] | None:
-        for field in ("body", "orelse", "finalbody"):
-            if isinstance(block := getattr(node, field, None), list) and block:
-                rest = [statement for statement in block if not isinstance(statement, ast.Pass)]
-                block[:] = rest or block[:1] * (field == "body")
-        if not isinstance(node, ast.stmt) or (new := self._unless_kept(node)) is None:
+    def _without_unused_imports(self, node: ast.Import | ast.ImportFrom) -> list[ast.stmt] | None:
+        used = [
+            alias
+            for alias in node.names
+            if alias.name == "*" or syntax.name_bound_by(alias) in self._used_names
+        ]
+        if len(used) == len(node.names) or syntax.is_future_import(node):
             return None
-        self.changed = True
-        return new
+        node.names = used
+        return [node] if used else []
 
-    def _unless_kept(self, node: ast.stmt) -> list[ast.stmt] | None:
-        return None if syntax.uid(node) in self._kept else self._statement(node)
+    def _is_unused_definition(self, node: syntax.Definition) -> bool:
+        if node.name in self._used_names:
+            return False
+        if node in self._class_members:
+            may_be_called_unseen = (
+                node.name.startswith("__") or node not in self._in_standalone_class
+            )
+            return not may_be_called_unseen and node.name not in self._used_attributes
+        # Any other decorator may register the function, as `@app.route` does.
+        return all("dataclass" in ast.unparse(decorator) for decorator in node.decorator_list)
+
+    def _is_never_read(self, target: ast.expr) -> bool:
+        if isinstance(target, ast.Attribute):
+            is_own = target in self._in_standalone_class and ast.unparse(target.value) == "self"
+            return is_own and target.attr not in self._used_attributes
+        if not isinstance(target, ast.Name):
+            return False
+        scope = self._scope_of.get(target)
+        if scope is None or isinstance(scope, ast.ClassDef):  # That is read as an attribute.
+            return False
+        return (scope, target.id) not in self._used_variables
+
+
+def _is_standard(module: str) -> bool:
+    return module.partition(".")[0] in sys.stdlib_module_names
 
 
 def _gather_imports(tree: ast.Module) -> None:
-    """The standard library's can all come first, and once."""
-    plain: dict[str, ast.alias] = {}
-    named: dict[str, dict[str, ast.alias]] = {}
-    rest: dict[object, ast.stmt] = {}
+    """Merge the standard library's imports at the top, and drop repeats of the other imports.
+
+    The others stay where they are, since a package may read a setting when it is imported.
+    """
+    whole_modules: dict[str, ast.alias] = {}
+    members_by_module: dict[str, dict[str, ast.alias]] = {}
+    others: dict[object, ast.stmt] = {}
     for node in tree.body:
-        module = getattr(node, "module", None) or ""
-        if isinstance(node, ast.ImportFrom) and module.partition(".")[0] in sys.stdlib_module_names:
-            named.setdefault(module, {}).update({ast.unparse(a): a for a in node.names})
-        elif isinstance(node, ast.Import) and all(
-            a.name.partition(".")[0] in sys.stdlib_module_names for a in node.names
-        ):
-            plain |= {ast.unparse(alias): alias for alias in node.names}
+        if isinstance(node, ast.ImportFrom) and node.module and _is_standard(node.module):
+            members = members_by_module.setdefault(node.module, {})
+            members.update({ast.unparse(alias): alias for alias in node.names})
+        elif isinstance(node, ast.Import) and all(_is_standard(a.name) for a in node.names):
+            whole_modules.update({ast.unparse(alias): alias for alias in node.names})
+        elif isinstance(node, ast.Import | ast.ImportFrom):
+            others.setdefault(ast.unparse(node), node)
         elif not isinstance(node, ast.Pass):
-            is_import = isinstance(node, ast.Import | ast.ImportFrom)
-            rest.setdefault(ast.unparse(node) if is_import else id(node), node)
-    imports: list[ast.stmt] = [ast.ImportFrom(m, list(named[m].values()), 0) for m in sorted(named)]
-    at = int("__future__" in named)
-    imports[at:at] = [ast.Import([plain[name] for name in sorted(plain)])] if plain else []
-    tree.body = [*imports, *rest.values()]
+            others[node] = node
+    imports: list[ast.stmt] = [
+        ast.ImportFrom(module, list(members_by_module[module].values()), 0)
+        for module in sorted(members_by_module)
+    ]
+    if whole_modules:
+        position = 1 if "__future__" in members_by_module else 0
+        imports.insert(position, ast.Import([whole_modules[n] for n in sorted(whole_modules)]))
+    tree.body = [*imports, *others.values()]
 
 
-def tidy(tree: ast.Module, kept: Collection[int]) -> ast.Module:
-    """In place. `kept` numbers the statements that must stay as they are."""
+def remove_unused_code(tree: ast.Module, kept: Collection[int]) -> ast.Module:
+    """Remove unused imports, definitions and assignments, and statements that do nothing."""
     while True:
-        syntax.rewrite(tree, sweep := _Sweep(tree, kept))
-        if not sweep.changed:
+        sweep = _UnusedCodeSweep(tree, kept)
+        syntax.rewrite(tree, sweep.replacement_for)
+        if not sweep.has_changed:
             _gather_imports(tree)
             return tree
 
 
-def without_hints(tree: ast.Module, kept: Collection[int]) -> ast.Module:
-    """Annotations go, but for a class's own, which may make its fields."""
-    fields = {id(s) for n in ast.walk(tree) if isinstance(n, ast.ClassDef) for s in n.body}
+def remove_annotations(tree: ast.Module, kept: Collection[int]) -> ast.Module:
+    """Remove type hints. One in a class body may make a field, so it only becomes `object`."""
+    classes = (node for node in syntax.statements(tree) if isinstance(node, ast.ClassDef))
+    class_members = {member for each in classes for member in each.body}
 
-    def change(node: ast.AST) -> list[ast.stmt] | None:
+    def without_annotation(node: ast.AST) -> list[ast.stmt] | None:
         if isinstance(node, ast.arg):
             node.annotation = None
         elif isinstance(node, syntax.Function):
             node.returns = None
-        elif isinstance(node, ast.AnnAssign) and syntax.uid(node) not in kept:
-            if id(node) not in fields:
+        elif isinstance(node, ast.AnnAssign) and syntax.number_of(node) not in kept:
+            if node not in class_members:
                 return [ast.Assign([node.target], node.value, lineno=0)] if node.value else []
-            is_plain = not {"ClassVar", "InitVar", "KW_ONLY"} & set(
-                ast.unparse(node.annotation).replace("[", ".").split(".")
-            )
-            node.annotation = ast.Name("object", ast.Load()) if is_plain else node.annotation
+            words = ast.unparse(node.annotation).replace("[", ".").split(".")
+            if _DATACLASS_MARKERS.isdisjoint(words):
+                node.annotation = ast.Name("object", ast.Load())
         return None
 
-    return syntax.rewrite(tree, change)
+    return syntax.rewrite(tree, without_annotation)
 
 
-def without_orphans(tree: ast.Module, known: set[str], kept: Collection[int]) -> bool:
-    """Drop the statements that use a name which has gone. False if one of them must stay."""
+def remove_orphans(tree: ast.Module, once_bound: set[str], kept: Collection[int]) -> bool:
+    """Remove each statement that uses a name which was `once_bound` and no longer is.
+
+    Return False if such a statement must be kept. The tree could then only raise a NameError.
+    """
+    watched = once_bound - syntax.PREDEFINED_NAMES
     while True:
-        lost = {
-            id(at): at
-            for name, scope, at in syntax.uses(tree)
-            if scope is None and name.id in known and name.id not in syntax.GIVEN
-        }
-        if not lost:
+        uses = syntax.name_uses(tree)
+        orphans = [use.statement for use in uses if use.scope is None and use.node.id in watched]
+        if not orphans:
             return True
-        if any(syntax.uid(node) in kept for at in lost.values() for node in ast.walk(at)):
+        inner = (statement for orphan in orphans for statement in syntax.statements(orphan))
+        if any(syntax.number_of(statement) in kept for statement in inner):
             return False
-        syntax.rewrite(tree, lambda node: [] if id(node) in lost else None)  # noqa: B023
+        syntax.remove_nodes(tree, orphans)

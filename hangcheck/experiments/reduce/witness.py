@@ -11,24 +11,28 @@ from hangcheck.experiments.trials import chain_actors
 from hangcheck.model.report import Report
 
 
-class Part(NamedTuple):
+class WitnessPart(NamedTuple):
     role: Literal["waits", "holds", "suspect"]
     statement: int
     """The number of a statement in the user's code."""
     call: str = ""
-    """For a wait: the library's function that the statement is in."""
+    """For a wait, the library function that the statement has called, such as `queue.get`."""
 
 
-def of(report: Report, number_at: Callable[[str, int], int]) -> set[Part]:
-    """Return a report's witness. `number_at` gives the statement of a file and line, or 0."""
-    suspects = report.diagnosis.suspects if report.diagnosis else []
-    parts = {Part("suspect", number_at(s.file, s.line)) for s in suspects if not s.package}
+def witness_of(report: Report, number_at: Callable[[str, int], int]) -> set[WitnessPart]:
+    """Return a report's witness. `number_at` gives the statement at a file and line, or 0."""
+    parts = set()
+    for suspect in report.diagnosis.suspects if report.diagnosis else []:
+        if not suspect.package:
+            parts.add(WitnessPart("suspect", number_at(suspect.file, suspect.line)))
     for _, actor in chain_actors(report):
-        own = [frame for frame in actor.frames if frame.user]
-        for frame in own:
-            parts |= {Part("holds", number_at(frame.file, hold.line)) for hold in frame.holds}
-        if own:
-            inner = actor.frames[: actor.frames.index(own[0])]
-            call = f"{inner[-1].module}.{inner[-1].name}" if inner else ""
-            parts.add(Part("waits", number_at(own[0].file, own[0].line), call))
+        user_frames = [frame for frame in actor.frames if frame.user]
+        for frame in user_frames:
+            parts |= {WitnessPart("holds", number_at(frame.file, h.line)) for h in frame.holds}
+        if user_frames:
+            waiting = user_frames[0]
+            library_frames = actor.frames[: actor.frames.index(waiting)]
+            called = library_frames[-1] if library_frames else None
+            call = f"{called.module}.{called.name}" if called else ""
+            parts.add(WitnessPart("waits", number_at(waiting.file, waiting.line), call))
     return {part for part in parts if part.statement}

@@ -4,6 +4,7 @@ A module has a `NAME`, the `KINDS` of hang that it fits, and `propose(hang)`, wh
 A draft is only a guess that follows from the chain. Its trials decide.
 """
 
+import itertools
 from collections.abc import Iterator
 
 from hangcheck.experiments.cure.checks import is_fair
@@ -30,7 +31,7 @@ from hangcheck.experiments.cure.edits import (
     spawn,
     unread_stderr,
 )
-from hangcheck.experiments.cure.hang import Hang
+from hangcheck.experiments.cure.hang import LocatedHang
 
 # Where several fit, the one that changes least of the program's meaning comes first.
 _EDITS = (
@@ -59,14 +60,12 @@ _MOST_OF_ONE_EDIT = 4
 KINDS = {kind for edit in _EDITS for kind in edit.KINDS}
 
 
-def proposed(hang: Hang) -> Iterator[tuple[str, Draft]]:
+def proposed(hang: LocatedHang) -> Iterator[tuple[str, Draft]]:
     """Yield each fair draft once, with the name of its edit."""
     seen = {source.data for source in hang.sources.values()}
     for edit in (edit for edit in _EDITS if hang.kind in edit.KINDS):
-        most = len(seen) + _MOST_OF_ONE_EDIT
-        for draft in filter(is_fair, edit.propose(hang)):
-            if draft.data() not in seen:
-                seen.add(draft.data())
-                yield edit.NAME, draft
-            if len(seen) == most:
-                break
+        fair_drafts = filter(is_fair, edit.propose(hang))
+        new_drafts = (draft for draft in fair_drafts if draft.data() not in seen)
+        for draft in itertools.islice(new_drafts, _MOST_OF_ONE_EDIT):
+            seen.add(draft.data())
+            yield edit.NAME, draft

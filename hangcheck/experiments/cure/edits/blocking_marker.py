@@ -5,19 +5,20 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.edits import markers
-from hangcheck.experiments.cure.hang import Hang
+from hangcheck.experiments.cure.hang import LocatedHang
 
 NAME = "an end marker that waits for room"
 KINDS = ("orphaned-wait", "dead-worker", "exit-blocked")
 
 
-def propose(hang: Hang) -> Iterator[Draft]:
-    is_async = any(stack.runs_in("asyncio.queues") for stack in hang.stacks)
+def propose(hang: LocatedHang) -> Iterator[Draft]:
+    is_async = hang.runs_in("asyncio.queues")
     for call in markers.sends(hang, "put_nowait"):
-        if is_async and not isinstance(call.source.scope(call.node), ast.AsyncFunctionDef):
+        if is_async and not isinstance(call.scope, ast.AsyncFunctionDef):
             continue
         node = call.node
         draft = Draft(call.source, f"send the end marker of line {node.lineno} with `put`")
-        draft.splice(node.lineno, node.col_offset, node.col_offset, "await " * is_async)
+        if is_async:
+            draft.splice(node.lineno, node.col_offset, node.col_offset, "await ")
         draft.rename(call.function, "put")
         yield draft

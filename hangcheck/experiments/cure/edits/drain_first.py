@@ -4,8 +4,8 @@ import ast
 from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
-from hangcheck.experiments.cure.hang import Hang
-from hangcheck.experiments.cure.source import Source, methods_named
+from hangcheck.experiments.cure.hang import LocatedHang
+from hangcheck.experiments.cure.source import SourceFile, methods_named
 from hangcheck.experiments.reduce import syntax
 
 NAME = "read before the wait"
@@ -15,8 +15,8 @@ _READS = {"get", "recv", "recv_bytes", "stdout", "stderr"}
 _PEEKS = {"empty", "qsize", "poll", "get_nowait"}
 
 
-def _below_readers(source: Source, wait: ast.stmt) -> Iterator[Draft]:
-    block = source.block(wait)
+def _move_below_each_reader(source: SourceFile, wait: ast.stmt) -> Iterator[Draft]:
+    block = source.block_of(wait)
     for reader in block[block.index(wait) + 1 :]:
         methods = methods_named(ast.walk(reader))
         if methods & _PEEKS:
@@ -32,9 +32,11 @@ def _below_readers(source: Source, wait: ast.stmt) -> Iterator[Draft]:
             yield draft
 
 
-def propose(hang: Hang) -> Iterator[Draft]:
-    for spot in (spot for spot in hang.waits if spot.calls("wait", "join", "waitpid")):
-        yield from _below_readers(spot.source, spot.statement)
-        loop = spot.source.parents[spot.statement]
-        if isinstance(loop, ast.For):
-            yield from _below_readers(spot.source, loop)
+def propose(hang: LocatedHang) -> Iterator[Draft]:
+    for wait in hang.waits:
+        if not wait.method_calls("wait", "join", "waitpid"):
+            continue
+        yield from _move_below_each_reader(wait.source, wait.statement)
+        loop = wait.source.parents[wait.statement]
+        if isinstance(loop, ast.For):  # A loop that joins each child moves as a whole.
+            yield from _move_below_each_reader(wait.source, loop)

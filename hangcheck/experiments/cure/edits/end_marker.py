@@ -5,45 +5,55 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.edits import markers
-from hangcheck.experiments.cure.hang import Hang
-from hangcheck.experiments.cure.source import MethodCall, Source
+from hangcheck.experiments.cure.hang import LocatedHang, SourceFrame
+from hangcheck.experiments.cure.source import MethodCall
 
 NAME = "an end marker"
 KINDS = ("orphaned-wait", "exit-blocked")
 
 
-def _crews(hang: Hang, source: Source, scope: ast.AST) -> list[str]:
-    """Return the collections of workers that this function's wait goes through."""
-    loops: list[ast.expr] = []
-    for spot in (spot for spot in hang.waits if spot.source is source):
-        if source.scope(spot.statement) is scope:
-            loops += [s.iter for s in source.around(spot.statement) if isinstance(s, ast.For)][:1]
-            gathered = (node for call in spot.calls("gather") for node in call.node.args)
-            loops += [node.value for node in gathered if isinstance(node, ast.Starred)]
-    return [source.text(node) for node in loops if isinstance(node, ast.Name | ast.Attribute)]
+def _waits_in(hang: LocatedHang, scope: ast.AST) -> list[SourceFrame]:
+    return [wait for wait in hang.waits if wait.source.scope_of(wait.statement) is scope]
 
 
-def _for_each_consumer(hang: Hang, send: MethodCall) -> Iterator[Draft]:
-    for crew in _crews(hang, send.source, send.source.scope(send.node)):
-        draft = Draft(send.source, f"send an end marker for each of `{crew}`")
-        draft.wrap([send.statement], f"for _ in {crew}:")
+def _awaited_collections(hang: LocatedHang, scope: ast.AST) -> list[str]:
+    """Return `workers` if a function waits in `for w in workers:` or in `gather(*workers)`."""
+    collections: list[str] = []
+    for wait in _waits_in(hang, scope):
+        loops = [
+            each for each in wait.source.enclosing(wait.statement) if isinstance(each, ast.For)
+        ]
+        gathered = (argument for call in wait.method_calls("gather") for argument in call.node.args)
+        nodes = [loop.iter for loop in loops[:1]]
+        nodes += [argument.value for argument in gathered if isinstance(argument, ast.Starred)]
+        plain = (node for node in nodes if isinstance(node, ast.Name | ast.Attribute))
+        collections += map(wait.source.text, plain)
+    return collections
+
+
+def _send_to_each_consumer(hang: LocatedHang, send: MethodCall) -> Iterator[Draft]:
+    for consumers in _awaited_collections(hang, send.scope):
+        draft = Draft(send.source, f"send an end marker for each of `{consumers}`")
+        draft.wrap([send.statement], f"for _ in {consumers}:")
         yield draft
 
 
-def _after_the_items(hang: Hang, put: MethodCall, marker: str) -> Iterator[Draft]:
+def _send_after_the_items(hang: LocatedHang, put: MethodCall, marker: str) -> Iterator[Draft]:
     """Send the marker before the producer's own wait, or else after its last item."""
-    source, scope = put.source, put.source.scope(put.node)
-    waits = (s.statement for s in hang.waits if s.source is source)
-    waits = (statement for statement in waits if source.scope(statement) is scope)
+    source = put.source
+    waits = (wait.statement for wait in _waits_in(hang, put.scope))
     wait = next((each for each in waits if each.lineno > put.node.lineno), None)
-    around_put = list(source.around(put.node))
-    around_wait = [each for each in source.around(wait) if each not in around_put] if wait else []
-    is_awaited = isinstance(source.parents[put.node], ast.Await)
-    send = f"{'await ' * is_awaited}{put.receiver}.{put.method}({marker})"
-    forms = [(f"for _ in {crew}:", send) for crew in _crews(hang, source, scope)]
-    for *header, line in (*forms, (send,)):
+    around_put = list(source.enclosing(put.node))
+    around_wait = (
+        [each for each in source.enclosing(wait) if each not in around_put] if wait else []
+    )
+    send = f"{put.receiver}.{put.method}({marker})"
+    if isinstance(source.parents[put.node], ast.Await):
+        send = f"await {send}"
+    # One marker for each consumer is tried first, and then a single one.
+    for consumers in [*_awaited_collections(hang, put.scope), None]:
         draft = Draft(source, f"send the end marker {marker} to `{put.receiver}` after its items")
-        lines = (*header, draft.step * len(header) + line)
+        lines = [f"for _ in {consumers}:", draft.one_indent + send] if consumers else [send]
         if around_wait:
             draft.add_before(around_wait[-1], *lines)
         else:
@@ -51,12 +61,12 @@ def _after_the_items(hang: Hang, put: MethodCall, marker: str) -> Iterator[Draft
         yield draft
 
 
-def propose(hang: Hang) -> Iterator[Draft]:
+def propose(hang: LocatedHang) -> Iterator[Draft]:
     sends = markers.sends(hang, "put", "put_nowait", "send")
     for send in sends:
-        yield from _for_each_consumer(hang, send)
-    puts = hang.calls("put", "put_nowait")
-    last_puts = {(put.source.scope(put.node), put.receiver): put for put in puts}
+        yield from _send_to_each_consumer(hang, send)
+    last_puts = {(put.scope, put.receiver): put for put in hang.method_calls("put", "put_nowait")}
     for marker in markers.awaited(hang):
-        for put in (put for put in last_puts.values() if put not in sends):
-            yield from _after_the_items(hang, put, marker)
+        for put in last_puts.values():
+            if put not in sends:
+                yield from _send_after_the_items(hang, put, marker)

@@ -4,49 +4,56 @@ import ast
 from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
-from hangcheck.experiments.cure.hang import Hang
-from hangcheck.experiments.cure.source import Source
+from hangcheck.experiments.cure.hang import LocatedHang
+from hangcheck.experiments.cure.source import SourceFile
 
 NAME = "one lock order"
 KINDS = ("lock-cycle",)
-With = ast.With | ast.AsyncWith
+_With = ast.With | ast.AsyncWith
 
 
-def _nested(hang: Hang) -> Iterator[tuple[Source, With, With]]:
-    """Yield each `with` in which an actor is blocked, after a `with` around it."""
-    for source, inner, _ in (spot for stack in hang.stacks for spot in stack.spots):
-        if isinstance(inner, With):
-            for outer in source.around(inner):
-                if isinstance(outer, With) and type(outer) is type(inner):
-                    if len(outer.items) == len(inner.items) == (2 if outer is inner else 1):
-                        yield source, outer, inner
+def _nested_locks(hang: LocatedHang) -> Iterator[tuple[SourceFile, _With, _With]]:
+    """Yield each `with` around a blocked one, and the blocked one. `with a, b:` is both."""
+    for source, inner, _ in hang.frames:
+        if not isinstance(inner, _With):
+            continue
+        for outer in source.enclosing(inner):
+            if isinstance(outer, _With) and type(outer) is type(inner):
+                if len({*outer.items, *inner.items}) == 2:
+                    yield source, outer, inner
 
 
-def _in_order(source: Source, outer: With, inner: With, is_sorted: bool) -> Draft:
-    held, wanted = outer.items[0], inner.items[-1]
-    first, second = source.text(wanted.context_expr), source.text(held.context_expr)
-    if is_sorted:
-        draft = Draft(source, f"take `{second}` and `{first}` in the order of their ids")
-        names = f"{source.unused_name('first_lock')}, {source.unused_name('second_lock')}"
-        draft.add_before(outer, f"{names} = sorted(({second}, {first}), key=id)")
-        draft.is_possible &= not held.optional_vars and not wanted.optional_vars
+def _take_together(source: SourceFile, outer: _With, inner: _With, by_id: bool) -> Draft:
+    """Take both locks in the outer `with`: in the order of their ids, or else the inner first."""
+    held_item = outer.items[0]
+    wanted_item = inner.items[-1]
+    held = source.text(held_item.context_expr)
+    wanted = source.text(wanted_item.context_expr)
+    if by_id:
+        draft = Draft(source, f"take `{held}` and `{wanted}` in the order of their ids")
+        both = f"{source.unused_name('first_lock')}, {source.unused_name('second_lock')}"
+        draft.add_before(outer, f"{both} = sorted(({held}, {wanted}), key=id)")
+        if held_item.optional_vars or wanted_item.optional_vars:
+            draft.is_possible = False
     else:
-        draft = Draft(source, f"take `{first}` before `{second}` at line {outer.lineno}")
-        target = f" as {source.text(wanted.optional_vars)}" if wanted.optional_vars else ""
-        names = f"{first}{target}, {second}"
-    draft.replace(held.context_expr, names)
-    if outer is inner:
-        end = held.optional_vars or held.context_expr
-        last = wanted.optional_vars or wanted.context_expr
-        draft.is_possible &= end.lineno == last.end_lineno
-        draft.splice(end.lineno, end.end_col_offset or 0, last.end_col_offset or 0, "")
+        draft = Draft(source, f"take `{wanted}` before `{held}` at line {outer.lineno}")
+        target = wanted_item.optional_vars
+        both = f"{wanted} as {source.text(target)}, {held}" if target else f"{wanted}, {held}"
+    draft.replace(held_item.context_expr, both)
+    if outer is inner:  # The second item is now there twice, so the old one goes.
+        end_of_first = held_item.optional_vars or held_item.context_expr
+        end_of_second = wanted_item.optional_vars or wanted_item.context_expr
+        if end_of_first.lineno != end_of_second.end_lineno:
+            draft.is_possible = False
+        columns = end_of_first.end_col_offset or 0, end_of_second.end_col_offset or 0
+        draft.splice(end_of_first.lineno, *columns, "")
     else:
         draft.unwrap(inner)
     return draft
 
 
-def propose(hang: Hang) -> Iterator[Draft]:
-    found = list(_nested(hang))
-    for nest in found:
+def propose(hang: LocatedHang) -> Iterator[Draft]:
+    nests = list(_nested_locks(hang))
+    for nest in nests:
         # Where the actors run the same code, only the objects can give an order.
-        yield _in_order(*nest, is_sorted=found.count(nest) > 1)
+        yield _take_together(*nest, by_id=nests.count(nest) > 1)
