@@ -25,6 +25,8 @@ from typing import NoReturn
 
 REFUSED = 125
 """The exit status if the confinement cannot be set up."""
+KILL_ALL = signal.SIGUSR1
+"""On this signal every confined process is killed, and this one exits once they have all gone."""
 
 # These have the names and values of the kernel's headers.
 _CLONE_NEWNS = 1 << 17
@@ -230,8 +232,9 @@ def _exit_with(child: int) -> NoReturn:
 def _run_confined(folder: str, paths: list[str], command: list[str]) -> None:
     working_folder = os.getcwd()
     _enter_namespaces()
-    if child := os.fork():
-        _exit_with(child)
+    if first_inside := os.fork():
+        signal.signal(KILL_ALL, lambda *_: os.kill(first_inside, signal.SIGKILL))
+        _exit_with(first_inside)
     # This is process 1. When it dies, the kernel kills all the others in its namespace.
     _call_libc("prctl", _PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
     _enter_new_root(folder, paths)

@@ -6,14 +6,16 @@ trial is a child process, which hands its report back in a JSON file.
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from hangcheck import files
 from hangcheck.errors import HangcheckError
@@ -26,6 +28,24 @@ from hangcheck.watching.options import Options
 
 T = TypeVar("T")
 Result = Literal["passed", "hung", "slow", "crashed"]
+
+_OUTPUT_POLL_SECONDS = 0.02
+_WATCHED_OUTPUT_BYTES = 16_000
+
+
+class EarlyEnd(NamedTuple):
+    """A rule by which a trial is sent a signal, as soon as its output shows that it has failed."""
+
+    pattern: re.Pattern[bytes]
+    signal: int
+
+
+class TrialAbandoned(Exception):
+    """A trial was ended by its `EarlyEnd`, so it has no report."""
+
+    def __init__(self, output: str) -> None:
+        self.output = output
+        """The end of the trial's output."""
 
 
 @dataclass
@@ -111,6 +131,7 @@ class Runner:
         *,
         wrapper: Sequence[str] = (),
         cwd: str | None = None,
+        early_end: EarlyEnd | None = None,
         **option_changes: Any,
     ) -> Trial:
         """Run one trial, and leave its files in the folder.
@@ -133,24 +154,32 @@ class Runner:
         # A hang that is expected should not be flagged on the page of a GitHub Actions run.
         environment = {**os.environ, **(variables or {}), "HANGCHECK_NO_ANNOTATIONS": "1"}
         words = [*wrapper, sys.executable, "-P", "-m", "hangcheck", "run", *options.arguments()]
-        with open(output_file, "wb") as output:
-            status = self._start_and_wait(
-                [*words, "--", *command], environment, output.fileno(), cpus, cwd
-            )
+        with open(output_file, "w+b") as output:
+            child = self._start([*words, "--", *command], environment, output.fileno(), cpus, cwd)
+            try:
+                if early_end:
+                    _watch_output(child, output.fileno(), early_end)
+                status = child.wait()
+            except BaseException:
+                child.terminate()  # This does nothing to a child that has been waited for.
+                child.wait()
+                raise
+            finally:
+                self._running.discard(child)
         if self._is_stopped:
             raise KeyboardInterrupt
         if not os.path.exists(result_file):
             raise HangcheckError(failures.explain_missing_result(error_file, output_file, status))
         return Trial(codec.loads(files.read_text(result_file)))
 
-    def _start_and_wait(
+    def _start(
         self,
         words: list[str],
         environment: dict[str, str],
         output: int,
         cpus: set[int] | None,
         cwd: str | None,
-    ) -> int:
+    ) -> "subprocess.Popen[bytes]":
         with self._lock, _pinned_to(cpus):
             if self._is_stopped:
                 raise KeyboardInterrupt
@@ -165,14 +194,7 @@ class Runner:
                 start_new_session=True,
             )
             self._running.add(child)
-        try:
-            return child.wait()
-        except BaseException:
-            child.terminate()
-            child.wait()
-            raise
-        finally:
-            self._running.discard(child)
+        return child
 
     def stop(self) -> None:
         """End the trials that are under way, and start no more."""
@@ -191,6 +213,18 @@ class Runner:
         finally:
             self.stop()
             pool.shutdown(cancel_futures=True)
+
+
+def _watch_output(child: "subprocess.Popen[bytes]", output: int, early_end: EarlyEnd) -> None:
+    """Return once the child has exited, or end it and raise TrialAbandoned."""
+    while child.poll() is None:
+        start = max(0, os.fstat(output).st_size - _WATCHED_OUTPUT_BYTES)
+        tail = os.pread(output, _WATCHED_OUTPUT_BYTES, start)
+        if early_end.pattern.search(tail):
+            child.send_signal(early_end.signal)
+            child.wait()
+            raise TrialAbandoned(tail.decode(errors="replace"))
+        time.sleep(_OUTPUT_POLL_SECONDS)
 
 
 @contextlib.contextmanager

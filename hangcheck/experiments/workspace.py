@@ -5,7 +5,9 @@ each trial gets a fresh copy in a temporary folder, and `confine.py` keeps it in
 """
 
 import os
+import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,7 +19,7 @@ from typing import Any, NamedTuple
 
 from hangcheck import files
 from hangcheck.experiments import confine
-from hangcheck.experiments.trials import Runner, Trial
+from hangcheck.experiments.trials import EarlyEnd, Runner, Trial
 
 _NOTES_VARIABLE = "HANGCHECK_RECORD"
 """This names the file to which `reduce/recorder.py` and `cure/counter.py` write their notes."""
@@ -148,9 +150,15 @@ class Workspace:
         replaced: Mapping[str, str | bytes],
         arguments: list[str],
         alone: bool = False,
+        abandon_on: re.Pattern[bytes] | None = None,
         **option_changes: Any,
     ) -> RunOnCopy:
-        """Run a fresh copy, in which some files are replaced. With `alone`, it has only those."""
+        """Run a fresh copy, in which some files are replaced. With `alone`, it has only those.
+
+        As soon as the output matches `abandon_on`, the trial is ended and TrialAbandoned is raised.
+        """
+        # Outside a confinement, only the watchdog can find and end all of a trial's processes.
+        ending_signal = confine.KILL_ALL if self._is_confined else signal.SIGTERM
         with self._trial_folder() as folder:
             variables = {"TMPDIR": f"{folder}/tmp", _NOTES_VARIABLE: f"{folder}/notes"}
             if alone:
@@ -167,6 +175,7 @@ class Workspace:
                 variables,
                 wrapper=self._confining_command(folder),
                 cwd=f"{folder}/copy",
+                early_end=EarlyEnd(abandon_on, ending_signal) if abandon_on else None,
                 **option_changes,
             )
             notes = files.read_text(f"{folder}/notes") if os.path.isfile(f"{folder}/notes") else ""

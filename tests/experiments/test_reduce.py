@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,13 +17,18 @@ from rare import MISSED
 from support import HANGCHECK, PYTHON, one_line, until
 
 from hangcheck.experiments import confine, visible
-from hangcheck.experiments.reduce import edits, inline, modules, proposals, syntax, tidy, witness
+from hangcheck.experiments.reduce import edits, inline, modules, syntax, tidy, witness
+from hangcheck.experiments.reduce.facts import RunFacts
 from hangcheck.experiments.reduce.inline import statement_at
+from hangcheck.experiments.reduce.proposals import EditProposals
 from hangcheck.experiments.reduce.script import is_untouched_result
+from hangcheck.experiments.trials import Runner, TrialAbandoned
+from hangcheck.experiments.workspace import Workspace
 from hangcheck.model.diagnosis import Diagnosis, Link, Suspect
 from hangcheck.model.names import actor_key
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Frame, Hold, Process, Snapshot, Thread
+from hangcheck.watching.options import Options
 
 MAIN = """\
 import json, sys, threading, time
@@ -150,7 +156,7 @@ show(Box(Pair(7, right=2)), None)
 """
     tree = syntax.number_nodes(ast.parse(code))
     for _ in range(8):
-        for edit in list(proposals.restructure(tree, ())):
+        for edit in list(EditProposals(tree, RunFacts(), (), ()).restructure()):
             trial = syntax.clone(tree)
             edits.apply_edits(trial, [edit], ())
             text = syntax.to_source(syntax.number_nodes(tidy.remove_unused_code(trial, ())))
@@ -256,6 +262,28 @@ except OSError: print("no reader")
     assert done.out.splitlines() == ["readable False", "True", "no reader"], done
 
 
+@pytest.mark.parametrize("is_confined", [True, False])
+def test_a_trial_that_has_failed_is_ended_at_once_with_all_its_processes(
+    lab, monkeypatch, is_confined
+):
+    code = f"""
+        import subprocess, sys, time
+        sleeper = [sys.executable, "-c", "import time; time.sleep(600)", {str(lab.path)!r}]
+        subprocess.Popen(sleeper, start_new_session=True)
+        print("broken", flush=True)
+        time.sleep(600)
+    """
+    monkeypatch.chdir(lab.path)
+    readable = visible.needed_by(PYTHON, []) if is_confined else None
+    workspace = Workspace(Runner(Options(timeout=60)), PYTHON, lab.write(code), readable)
+    began = time.monotonic()
+    with pytest.raises(TrialAbandoned) as abandoned:
+        workspace.run({}, [], abandon_on=re.compile(b"broken"), is_brief=True)
+    assert "broken" in abandoned.value.output and time.monotonic() - began < 50
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
+    assert not any(str(lab.path) in command for command in commands)
+
+
 def test_without_namespaces_it_refuses(lab):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
     words = [*HANGCHECK, "reduce", "-o", "small.py", lab.write("open('ran', 'w')")]
@@ -289,7 +317,7 @@ def _quietly(look):
 
 @pytest.mark.slow
 def test_the_budget_keeps_the_best_so_far(lab):
-    code = MAIN.replace('print("opened")', "book.pages += book.total()\n" * 200)
+    code = MAIN.replace('print("opened")', "book.pages += book.total()\n" * 600)
     words = ["-j", "1", "-o", "small.py", project(lab, code), "3"]
     began, done = time.monotonic(), lab.hangcheck("reduce", "--budget", "15s", *words)
     assert time.monotonic() - began < 17 and not lab.survivors()

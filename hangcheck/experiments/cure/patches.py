@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from hangcheck import files
 from hangcheck.errors import HangcheckError
@@ -35,8 +36,13 @@ class _EditTrials:
 
     def _run(self, replaced: dict[str, bytes], **changes: bool) -> RunOnCopy:
         # What a trial's handler for SIGTERM saves is thrown away, so it need not be waited for.
-        limits = {"stall": self._attempts.stall, "kill_after": 0.1, "is_brief": True}
-        return self._workspace.run(replaced, self._arguments, alone=False, **(limits | changes))
+        limits: dict[str, Any] = {
+            "stall": self._attempts.stall,
+            "kill_after": 0.1,
+            "is_brief": True,
+        }
+        limits.update(changes)
+        return self._workspace.run(replaced, self._arguments, **limits)
 
     def _hang_of_copy(self) -> LocatedHang:
         """Run the copy as it is. Unless it has the same hang, an edit that passes shows nothing."""

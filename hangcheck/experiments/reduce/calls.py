@@ -19,7 +19,7 @@ def _mentions_of(tree: ast.AST, name: str) -> list[ast.expr]:
     """Return each variable and each attribute that has this name."""
     return [
         node
-        for node in ast.walk(tree)
+        for node in syntax.walk(tree)
         if (isinstance(node, ast.Name) and node.id == name)
         or (isinstance(node, ast.Attribute) and node.attr == name)
     ]
@@ -104,7 +104,7 @@ def inline_function(tree: ast.Module, function: syntax.Function, frozen: Collect
 
     # A variable that is passed under its own name needs no assignment, and keeps that name.
     shared = {name for name, value in arguments.items() if getattr(value, "id", None) == name}
-    variables = (node for node in ast.walk(function) if isinstance(node, ast.Name))
+    variables = (node for node in syntax.walk(function) if isinstance(node, ast.Name))
     frozen_names = {variable.id for variable in variables if number_of(variable) in frozen}
     new_names = _rename_clashing_variables(tree, function, call_site, shared | frozen_names)
     body = [
@@ -134,7 +134,7 @@ def other_uses_of(tree: ast.Module, variable: ast.Name) -> list[ast.expr]:
 
 def _uses_local_variable(tree: ast.Module, value: ast.expr) -> bool:
     local_nodes = {use.node for use in syntax.name_uses(tree) if use.scope not in (None, tree)}
-    return not local_nodes.isdisjoint(ast.walk(value))
+    return not local_nodes.isdisjoint(syntax.walk(value))
 
 
 def fold_assignment(tree: ast.Module, statement: ast.Assign, frozen: Collection[int]) -> None:
@@ -153,27 +153,16 @@ def fold_assignment(tree: ast.Module, statement: ast.Assign, frozen: Collection[
         return
     if any(not syntax.is_read(use) or number_of(use) in frozen for use in uses):
         return
-    repeatable = ast.Name | ast.Constant | ast.Attribute | ast.Load
-    if len(uses) > 1 and not all(isinstance(node, repeatable) for node in ast.walk(value)):
+    repeatable = ast.Name | ast.Constant | ast.Attribute
+    if len(uses) > 1 and not all(isinstance(node, repeatable) for node in syntax.walk(value)):
         return
     changes: dict[ast.AST, syntax.Replacement] = {use: syntax.clone(value) for use in uses}
     changes[statement] = []
     syntax.rewrite(tree, changes.get)
 
 
-def _fields_of(dataclass: ast.ClassDef) -> dict[str, ast.AST]:
-    fields = (statement for statement in dataclass.body if isinstance(statement, ast.AnnAssign))
-    return {ast.unparse(field.target): field for field in fields}
-
-
 def _parameters_of(tree: ast.Module, definition: syntax.Definition) -> dict[str, ast.AST]:
-    """Return a dataclass's fields, or a function's positional parameters without `self`."""
-    if isinstance(definition, ast.ClassDef):
-        return _fields_of(definition)
-    parameters = definition.args.args
-    if _class_of(tree, definition):
-        parameters = parameters[1:]
-    return {parameter.arg: parameter for parameter in parameters}
+    return syntax.parameters_of(definition, is_method=_class_of(tree, definition) is not None)
 
 
 def unused_parameters(tree: ast.Module, definition: syntax.Definition) -> list[str]:
@@ -181,9 +170,9 @@ def unused_parameters(tree: ast.Module, definition: syntax.Definition) -> list[s
     if not (parameters := _parameters_of(tree, definition)):
         return []
     if isinstance(definition, ast.ClassDef):
-        used = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
+        used = {node.attr for node in syntax.walk(tree) if isinstance(node, ast.Attribute)}
     else:
-        used = {node.id for node in ast.walk(definition) if isinstance(node, ast.Name)}
+        used = {node.id for node in syntax.walk(definition) if isinstance(node, ast.Name)}
     return [name for name in parameters if name not in used]
 
 
@@ -191,7 +180,7 @@ def _arguments_for(tree: ast.Module, callee: str, parameter: str, position: int)
     """Return what the calls of a function give to one of its parameters."""
     mentions = set(_mentions_of(tree, callee))
     arguments: list[ast.AST] = []
-    for call in (node for node in ast.walk(tree) if isinstance(node, ast.Call)):
+    for call in (node for node in syntax.walk(tree) if isinstance(node, ast.Call)):
         keyword_values = [keyword.value for keyword in call.keywords]
         if call.func in mentions:  # work(a, b)
             arguments += call.args[position : position + 1]

@@ -28,6 +28,23 @@ class Edit(NamedTuple):
     nodes: tuple[int, ...]
     detail: str = ""
 
+    @classmethod
+    def dropping(cls, *nodes: ast.AST) -> "Edit":
+        return cls("drop", tuple(map(number_of, nodes)))
+
+    @classmethod
+    def replacing(cls, node: ast.AST, source: str) -> "Edit":
+        return cls("value", (number_of(node),), source)
+
+    @property
+    def inserts_recorded_value(self) -> bool:
+        return self.action == "value" and self.detail != "None"
+
+    @property
+    def only_removes(self) -> bool:
+        """True if the edit puts in nothing that could do the work of what it removes."""
+        return self.action in ("drop", "value") and not self.inserts_recorded_value
+
 
 def frozen_nodes(tree: ast.Module, kept: Collection[int]) -> set[int]:
     """Return the numbers of the kept statements' own nodes, which no edit may change."""
@@ -36,7 +53,7 @@ def frozen_nodes(tree: ast.Module, kept: Collection[int]) -> set[int]:
 
 
 def _drop_nodes(tree: ast.Module, numbers: set[int]) -> None:
-    for node in ast.walk(tree):
+    for node in syntax.walk(tree):
         if isinstance(node, ast.Dict):  # A key goes with its value.
             pairs = zip(node.keys, node.values, strict=True)
             node.keys = [key for key, value in pairs if number_of(value) not in numbers]
@@ -59,9 +76,10 @@ def _restructure(tree: ast.Module, edit: Edit, node: ast.AST, frozen: Collection
             calls.inline_function(tree, node, frozen)
 
 
-def apply_edits(tree: ast.Module, edits: list[Edit], kept: Collection[int]) -> None:
-    """Change the tree in place. An edit whose nodes are no longer there does nothing."""
-    nodes = {number_of(node): node for node in ast.walk(tree)}
+def apply_edits(tree: ast.Module, edits: list[Edit], kept: Collection[int]) -> bool:
+    """Change the tree in place, and return False if none of the edits fits it."""
+    nodes_before = syntax.walk(tree)
+    nodes = {number_of(node): node for node in nodes_before}
     replacements: dict[int, syntax.Replacement] = {}
     dropped: set[int] = set()
     for edit in edits:
@@ -85,3 +103,4 @@ def apply_edits(tree: ast.Module, edits: list[Edit], kept: Collection[int]) -> N
         syntax.rewrite(tree, lambda node: replacements.get(number_of(node)))
     if dropped:
         _drop_nodes(tree, dropped)
+    return syntax.walk(tree) != nodes_before

@@ -29,15 +29,36 @@ _RECORDED_EXPRESSIONS = (
     ast.ListComp,
     ast.DictComp,
 )
+_OWN_TYPES = ("__main__.", syntax.NAMESPACE)
+_COMMON_TYPES = (*_OWN_TYPES, "builtins.")
 
 
 @dataclass
 class RunFacts:
     """The record of one run. Nodes are named by their numbers."""
 
-    ran: set[int] = field(default_factory=set)
+    never_ran: set[int] = field(default_factory=set)
+    """The statements that did not run. One that a later edit has made is not among them."""
+    types: dict[int, set[str]] = field(default_factory=dict)
+    """The types of each expression's values, such as `queue.Queue`."""
     values: dict[int, list[str]] = field(default_factory=dict)
     """Each expression's values in turn, as source text. One that has no such text is empty."""
+
+    def only_value_of(self, node: ast.AST) -> str:
+        """Return the one value that an expression had throughout, or else an empty string."""
+        values = set(self.values.get(syntax.number_of(node), ()))
+        return values.pop() if len(values) == 1 else ""
+
+    def types_of(self, node: ast.AST) -> set[str]:
+        return self.types.get(syntax.number_of(node), set())
+
+    def library_types_of(self, node: ast.AST) -> set[str]:
+        return {name for name in self.types_of(node) if not name.startswith(_COMMON_TYPES)}
+
+    def is_own_object(self, node: ast.AST) -> bool:
+        """Return True if an expression's values have only the attributes that the program gives."""
+        types = self.types_of(node)
+        return bool(types) and all(name.startswith(_OWN_TYPES) for name in types)
 
 
 def _recorder_call(function: str, node: ast.AST, *arguments: ast.expr) -> ast.expr:
@@ -48,13 +69,13 @@ def _recorder_call(function: str, node: ast.AST, *arguments: ast.expr) -> ast.ex
 def _nodes_to_leave_alone(tree: ast.Module) -> set[ast.AST]:
     """Return the called functions, and the parts of f-strings, patterns and annotations."""
     nodes: set[ast.AST] = set()
-    for node in ast.walk(tree):
+    for node in syntax.walk(tree):
         if isinstance(node, ast.Call):
             nodes.add(node.func)
         elif isinstance(node, ast.JoinedStr | ast.pattern):
-            nodes.update(part for part in ast.walk(node) if part is not node)
+            nodes.update(part for part in syntax.walk(node) if part is not node)
         elif isinstance(node, ast.AnnAssign):
-            nodes.update(ast.walk(node.annotation))
+            nodes.update(syntax.walk(node.annotation))
     return nodes
 
 
@@ -79,19 +100,21 @@ def recording_source(tree: ast.Module) -> str:
     return syntax.to_source(ast.Module([*future_imports, *recorder, *tree.body], []))
 
 
-def read_notes(notes: str, trial_folder: str) -> RunFacts:
-    """Turn the recorder's notes into facts.
+def read_notes(tree: ast.Module, notes: str, trial_folder: str) -> RunFacts:
+    """Turn the recorder's notes of a tree's run into facts.
 
     A value may end up in the script that the user posts. So one that masking would change is not
     kept, nor is one that names the trial's temporary folder.
     """
-    facts = RunFacts()
+    facts = RunFacts(never_ran=set(map(syntax.number_of, syntax.statements(tree))))
     redactor = local_redactor(secret_values(os.environ))
     for line in notes.splitlines():
         with contextlib.suppress(SyntaxError, ValueError, TypeError):
-            number, *texts = ast.literal_eval(line)
-            facts.ran.add(number)
-            for text in texts:
+            number, *type_and_value = ast.literal_eval(line)
+            facts.never_ran.discard(number)
+            if type_and_value:
+                type_name, text = type_and_value
+                facts.types.setdefault(number, set()).add(type_name)
                 is_safe = trial_folder not in text and redactor.text(text, code=True) == text
                 facts.values.setdefault(number, []).append(text if is_safe else "")
     return facts

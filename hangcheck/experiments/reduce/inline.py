@@ -28,7 +28,7 @@ class _StatementOrigin(NamedTuple):
 
 
 def _imports_name(scope: ast.AST, name: str) -> bool:
-    aliases = (node for node in ast.walk(scope) if isinstance(node, ast.alias))
+    aliases = (node for node in syntax.walk(scope) if isinstance(node, ast.alias))
     return name in map(syntax.name_bound_by, aliases)
 
 

@@ -50,7 +50,7 @@ class UserModule:
         """Return the names that `from module import *` gives."""
         for node in self.tree.body:
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == "__all__":
-                return [str(n.value) for n in ast.walk(node) if isinstance(n, ast.Constant)]
+                return [str(n.value) for n in syntax.walk(node) if isinstance(n, ast.Constant)]
         names = syntax.names_bound_in(self.tree)
         return [name for name in names if not name.startswith(("_", "*"))]
 
@@ -123,7 +123,7 @@ class ProjectNames:
         """Find clashes such as `size + config.size`, which must not become `size + size`."""
         local_names, reached_indirectly = set[str](), set[str]()
         for module in self.modules.values():
-            for node in ast.walk(module.tree):
+            for node in syntax.walk(module.tree):
                 if isinstance(node, syntax.FunctionOrLambda):
                     local_names |= syntax.names_bound_in(node)
                 elif isinstance(node, ast.Attribute):

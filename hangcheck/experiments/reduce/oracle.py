@@ -6,17 +6,30 @@ with no new exception.
 
 import ast
 import os
+import re
+from typing import Any, NamedTuple
 
 from hangcheck.diagnose import Verdict
 from hangcheck.errors import HangcheckError
 from hangcheck.experiments.reduce import facts, pauses, syntax
 from hangcheck.experiments.reduce.inline import statement_at
 from hangcheck.experiments.reduce.witness import witness_of
+from hangcheck.experiments.trials import TrialAbandoned
 from hangcheck.experiments.workspace import Workspace
 from hangcheck.model.report import Report
+from hangcheck.render.markdown import MOST_OUTPUT
 
 _SHORTEST_STALL = 1.5
 _TRACEBACK = "Traceback (most recent call last)"
+_WHOLE_TRACEBACK = re.compile(rb"Traceback \(most recent call last\):\r?\n(?: .*\n)+\S")
+_FRAME_LINE = re.compile(r'File "(.+)", line (\d+)')
+
+
+class Judgement(NamedTuple):
+    report: Report | None
+    """The trial's report if it had the same hang, and otherwise None."""
+    crashed_at: int = 0
+    """The number of the statement at which the program raised an exception, if it did."""
 
 
 def _signs_of_errors(report: Report) -> set[str]:
@@ -26,6 +39,11 @@ def _signs_of_errors(report: Report) -> set[str]:
     if _TRACEBACK in (report.output or ""):
         signs.add(_TRACEBACK)
     return signs
+
+
+def _statement_numbers(tree: ast.Module, source: str) -> dict[int, int]:
+    """Return the number of the statement that starts on each line."""
+    return {line: number for number, line in syntax.statement_lines(tree, source).items()}
 
 
 class Oracle:
@@ -52,6 +70,9 @@ class Oracle:
         self.stands_alone = False
         """True once the script has hung with no other file beside it. Later trials get none."""
         self.trials = 0
+        # A report has only the end of a long output, which may hide a traceback of the first run.
+        is_output_whole = len(hung.output or "") < MOST_OUTPUT
+        self._is_traceback_fatal = is_output_whole and _TRACEBACK not in _signs_of_errors(hung)
         self._pauses = pauses.pauses_in(hung, tree)
         self._witness = witness_of(hung, number_at)
         self._is_witness_settled = False
@@ -62,7 +83,7 @@ class Oracle:
     def seed_for(self, tree: ast.Module, source: str) -> str | None:
         return pauses.spell_seed(self._pauses, tree, source) if self._pauses else None
 
-    def _trial_options(self) -> dict[str, object]:
+    def _trial_options(self) -> dict[str, Any]:
         stall = max(_SHORTEST_STALL, self.stall or 0)
         return {
             "stall": stall,
@@ -74,19 +95,38 @@ class Oracle:
         }
 
     def reproduce(self, tree: ast.Module, alone: bool = False) -> Report | None:
-        """Run a tree, and return the report if it has the same hang.
+        """Run a tree, and return the report if it has the same hang."""
+        return self.judge(tree, alone).report
 
-        With `alone`, the script gets none of the project's other files.
+    def judge(self, tree: ast.Module, alone: bool = False) -> Judgement:
+        """Run a tree. With `alone`, the script gets none of the project's other files.
+
+        A new traceback rules the same hang out, so the trial is ended as soon as it prints one.
         """
         self.trials += 1
         source = syntax.to_source(tree)
         options = self._trial_options() | {"shake": self.seed_for(tree, source)}
-        replaced = {self._workspace.script: source}
         try:
-            run = self._workspace.run(replaced, [], alone or self.stands_alone, **options)
+            report = self._workspace.run(
+                {self._workspace.script: source},
+                [],
+                alone or self.stands_alone,
+                abandon_on=_WHOLE_TRACEBACK if self._is_traceback_fatal else None,
+                **options,
+            ).trial.report
+        except TrialAbandoned as abandoned:
+            return Judgement(None, self._crashed_statement(abandoned.output, tree, source))
         except HangcheckError:  # The program has killed its own watchdog, or removed its folder.
-            return None
-        return run.trial.report if self._is_same_hang(run.trial.report, tree, source) else None
+            return Judgement(None)
+        if self._is_same_hang(report, tree, source):
+            return Judgement(report)
+        return Judgement(None, self._crashed_statement(report.output or "", tree, source))
+
+    def _crashed_statement(self, output: str, tree: ast.Module, source: str) -> int:
+        """Return the number of the script's innermost statement in the last traceback, or 0."""
+        frames = _FRAME_LINE.findall(output) if self._is_traceback_fatal else []
+        lines = [int(line) for file, line in frames if file.endswith(self._workspace.script)]
+        return _statement_numbers(tree, source).get(lines[-1], 0) if lines else 0
 
     def _is_same_hang(self, report: Report, tree: ast.Module, source: str) -> bool:
         diagnosis = report.diagnosis
@@ -97,7 +137,7 @@ class Oracle:
         # A program that a cut has broken may well hang on the same line, but for another reason.
         if not _signs_of_errors(report) <= _signs_of_errors(self._hung):
             return False
-        numbers = {line: number for number, line in syntax.statement_lines(tree, source).items()}
+        numbers = _statement_numbers(tree, source)
 
         def number_at(file: str, line: int) -> int:
             return numbers.get(line, 0) if os.path.normpath(file) == self._workspace.script else 0
@@ -114,10 +154,14 @@ class Oracle:
     def record_facts(self, tree: ast.Module) -> facts.RunFacts:
         """Run a tree to learn what runs in it. The seed is left out, as it fits no changed line."""
         self.trials += 1
-        options = self._trial_options() | {"end_if_stuck": True, "shake": None}
+        options = self._trial_options()
+        options.update(end_if_stuck=True, shake=None)
         replaced = {self._workspace.script: facts.recording_source(tree)}
         try:
             run = self._workspace.run(replaced, [], self.stands_alone, **options)
         except HangcheckError:
             return facts.RunFacts()
-        return facts.read_notes(run.notes, run.folder)
+        recorded = facts.read_notes(tree, run.notes, run.folder)
+        if self.blamed in recorded.never_ran:
+            recorded.never_ran.clear()  # A rare hang needs code that this run did not reach.
+        return recorded

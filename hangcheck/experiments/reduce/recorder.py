@@ -12,7 +12,7 @@ _HANGCHECK_MOST_CHARACTERS = 4000
 _HANGCHECK_MOST_ITEMS = 50
 _HANGCHECK_MOST_DEPTH = 4
 
-_hangcheck_seen = {}  # type: dict[int, list[str]]
+_hangcheck_seen = {}  # type: dict[int, list[tuple[str, str]]]
 
 
 def _hangcheck_write_note(*fields):  # type: (*object) -> None
@@ -52,9 +52,16 @@ def _hangcheck_as_source(value, depth=0):  # type: (object, int) -> str
             try:
                 fields.append(name + "=" + _hangcheck_as_source(item, depth + 1))
             except Exception:
-                pass  # The rest of the program may not need this attribute.
+                fields.append(name + "=...")  # The program may turn out not to need this one.
         return "types.SimpleNamespace(%s)" % ", ".join(fields)
     raise ValueError
+
+
+def _hangcheck_type_name(value):  # type: (object) -> str
+    """Name a value's type. The program's subclass of `Thread`, say, counts as a `Thread`."""
+    inherited = [kind for kind in type(value).__mro__[:-1] if kind.__module__ != "__main__"]
+    kind = inherited[0] if inherited else type(value)
+    return "%s.%s" % (kind.__module__, kind.__name__)
 
 
 def _hangcheck_note_statement(number):  # type: (int) -> None
@@ -64,14 +71,18 @@ def _hangcheck_note_statement(number):  # type: (int) -> None
 
 
 def _hangcheck_note_value(number, value):  # type: (int, object) -> object
-    """Note an expression's value if that differs from its last one, and return the value."""
+    """Note an expression's type and value if they differ from the last, and return the value."""
     seen = _hangcheck_seen.setdefault(number, [])
     if len(seen) < _HANGCHECK_MOST_VALUES:
         try:
             text = _hangcheck_as_source(value)
         except Exception:
             text = ""
-        if seen[-1:] != [text]:
-            _hangcheck_write_note(number, text if len(text) <= _HANGCHECK_MOST_CHARACTERS else "")
-        seen.append(text)
+        note = (
+            _hangcheck_type_name(value),
+            text if len(text) <= _HANGCHECK_MOST_CHARACTERS else "",
+        )
+        if seen[-1:] != [note]:
+            _hangcheck_write_note(number, *note)
+        seen.append(note)
     return value

@@ -10,9 +10,7 @@ import ast
 from collections.abc import Collection
 
 from hangcheck.experiments.reduce import calls, syntax
-from hangcheck.experiments.reduce.syntax import number_of
-
-NAMESPACE = "types.SimpleNamespace"
+from hangcheck.experiments.reduce.syntax import NAMESPACE, number_of
 
 
 def _only_has_init(record: ast.ClassDef) -> bool:
@@ -34,7 +32,7 @@ def _turn_init_into_factory(record: ast.ClassDef) -> ast.FunctionDef:
 
 def dissolve_class(tree: ast.Module, record: ast.ClassDef, frozen: Collection[int]) -> None:
     """Make plain namespaces of the instances of a class that has only fields or an `__init__`."""
-    all_calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    all_calls = (node for node in syntax.walk(tree) if isinstance(node, ast.Call))
     creations = [call for call in all_calls if getattr(call.func, "id", None) == record.name]
     if record.bases or not creations or any(number_of(call) in frozen for call in creations):
         return
@@ -59,10 +57,10 @@ def unpack_namespace(tree: ast.Module, statement: ast.Assign, frozen: Collection
     target, value = statement.targets[0], statement.value
     if not isinstance(target, ast.Name) or not isinstance(value, ast.Call):
         return
-    if ast.unparse(value.func) != NAMESPACE:
+    if not syntax.makes_namespace(value):
         return
     uses = set(calls.other_uses_of(tree, target))
-    nodes = list(ast.walk(tree))
+    nodes = list(syntax.walk(tree))
     attributes = [node for node in nodes if isinstance(node, ast.Attribute) and node.value in uses]
     if len(attributes) != len(uses) or any(number_of(each) in frozen for each in attributes):
         return

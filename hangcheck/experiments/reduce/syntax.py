@@ -7,7 +7,6 @@ edit that was found on one tree also fits the trees that are made from it.
 import ast
 import builtins
 import itertools
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -20,6 +19,9 @@ Replacement = ast.AST | Sequence[ast.AST] | None
 PREDEFINED_NAMES = frozenset({*vars(builtins), "__file__", "__class__", "__builtins__"})
 """The names that a script can use without binding them."""
 BLOCK_FIELDS = ("body", "orelse", "finalbody")
+NAMESPACE = "types.SimpleNamespace"
+_FIELDS_WITH_STATEMENTS = ("body", "handlers", "orelse", "finalbody", "cases")
+_WAITS = {"sleep", "wait", "join", "Barrier", "result", "acquire", "block_until_ready"}
 _unused_numbers = itertools.count(1)
 
 
@@ -32,6 +34,30 @@ class NameUse(NamedTuple):
     statement: ast.AST
 
 
+def children(node: ast.AST) -> list[ast.AST]:
+    """Return a node's children, but for those of no content, such as `Load` and `Add`."""
+    found: list[ast.AST] = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if isinstance(value, list):
+            found += [item for item in value if isinstance(item, ast.AST) and _has_content(item)]
+        elif isinstance(value, ast.AST) and value._fields:
+            found.append(value)
+    return found
+
+
+def _has_content(node: ast.AST) -> bool:
+    return bool(node._fields) or isinstance(node, ast.stmt)
+
+
+def walk(tree: ast.AST) -> list[ast.AST]:
+    """Return a tree's nodes, the outer ones first. This is twice as fast as `ast.walk`."""
+    nodes = [tree]
+    for node in nodes:
+        nodes += children(node)
+    return nodes
+
+
 def number_of(node: ast.AST) -> int:
     """Return the number that `number_nodes` gave the node, or 0 if it has none yet."""
     number: int = getattr(node, "number", 0)
@@ -41,17 +67,23 @@ def number_of(node: ast.AST) -> int:
 def number_nodes(tree: Node) -> Node:
     """Give a new number to each node that has none, or that is a copy of another in the tree."""
     seen = {0}
-    for node in ast.walk(tree):
-        # The parser shares nodes with no fields, such as `Load` and `Add`, among all trees.
-        if node._fields or isinstance(node, ast.stmt):
-            if number_of(node) in seen:
-                vars(node)["number"] = next(_unused_numbers)
-            seen.add(number_of(node))
+    for node in walk(tree):
+        if number_of(node) in seen:
+            vars(node)["number"] = next(_unused_numbers)
+        seen.add(number_of(node))
     return tree
 
 
 def clone(tree: Node) -> Node:
-    copy: Node = pickle.loads(pickle.dumps(tree))
+    copy = type(tree).__new__(type(tree))
+    attributes = vars(copy)
+    attributes.update(vars(tree))
+    for field in tree._fields:
+        value = attributes.get(field)
+        if isinstance(value, list):
+            attributes[field] = [clone(v) if isinstance(v, ast.AST) else v for v in value]
+        elif isinstance(value, ast.AST) and value._fields:
+            attributes[field] = clone(value)
     return copy
 
 
@@ -73,18 +105,60 @@ def blocks(node: ast.AST) -> Iterator[list[ast.stmt]]:
 def header_nodes(statement: ast.AST) -> Iterator[ast.AST]:
     """Yield a statement and its nodes, but not the statements inside it or their nodes."""
     yield statement
-    for child in ast.iter_child_nodes(statement):
+    for child in children(statement):
         if not isinstance(child, ast.stmt):
             yield from header_nodes(child)
 
 
 def statements(tree: ast.AST) -> list[ast.stmt]:
     """Return all the statements of a tree, the outer ones first."""
-    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+    nodes = [tree]
+    for node in nodes:
+        for field in _FIELDS_WITH_STATEMENTS:
+            if isinstance(block := getattr(node, field, None), list):
+                nodes += block
+    return [node for node in nodes if isinstance(node, ast.stmt)]
 
 
 def is_future_import(node: ast.AST) -> bool:
     return isinstance(node, ast.ImportFrom) and node.module == "__future__"
+
+
+def makes_namespace(node: ast.AST) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "SimpleNamespace"
+
+
+def is_wait(node: ast.AST) -> bool:
+    """Return True for a call that may order the program's actors in time, going by its name."""
+    if not isinstance(node, ast.Call):
+        return False
+    if not isinstance(node.func, ast.Attribute):
+        return getattr(node.func, "id", "") in _WAITS
+    receiver = node.func.value
+    joins_text = isinstance(receiver, ast.Constant) or getattr(receiver, "attr", "") == "path"
+    return node.func.attr in _WAITS and not joins_text
+
+
+def parameters_of(definition: Definition, is_method: bool) -> dict[str, ast.AST]:
+    """Return a dataclass's fields, or a function's positional parameters without `self`."""
+    if isinstance(definition, ast.ClassDef):
+        fields = (each for each in definition.body if isinstance(each, ast.AnnAssign))
+        return {ast.unparse(field.target): field for field in fields}
+    parameters = definition.args.args[1:] if is_method else definition.args.args
+    return {parameter.arg: parameter for parameter in parameters}
+
+
+def attributes_defined_in(tree: ast.Module) -> set[str]:
+    """Return the attributes that the program assigns, or gives to a class or a namespace."""
+    names: set[str] = set()
+    for node in walk(tree):
+        if isinstance(node, ast.Attribute) and not is_read(node):
+            names.add(node.attr)
+        elif isinstance(node, ast.ClassDef):
+            names |= names_bound_in(node)
+        elif isinstance(node, ast.Call) and makes_namespace(node):
+            names.update(keyword.arg or "" for keyword in node.keywords)
+    return names
 
 
 def is_read(node: ast.AST) -> bool:
@@ -107,7 +181,7 @@ def name_bound_by(node: ast.AST) -> str:
 
 def nodes_in_scope(scope: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes below a scope. An inner function or class is yielded, but not entered."""
-    for child in ast.iter_child_nodes(scope):
+    for child in children(scope):
         yield child
         if not isinstance(child, FunctionOrLambda | ast.ClassDef):
             yield from nodes_in_scope(child)
@@ -119,7 +193,7 @@ def names_bound_in(scope: ast.AST) -> set[str]:
     names = set(map(name_bound_by, nodes)) - {""}
     if isinstance(scope, ast.Module):
         return names.union(
-            *(node.names for node in ast.walk(scope) if isinstance(node, ast.Global))
+            *(node.names for node in statements(scope) if isinstance(node, ast.Global))
         )
     declarations = (node for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
     return names.difference(*(declaration.names for declaration in declarations))
@@ -157,7 +231,7 @@ def rewrite(tree: Node, replacement_for: Callable[[ast.AST], Replacement]) -> No
     its place. An empty list removes the node, and a body that becomes empty gets a `pass`.
     """
     for field, value in ast.iter_fields(tree):
-        if isinstance(value, ast.AST):
+        if isinstance(value, ast.AST) and value._fields:
             new = replacement_for(rewrite(value, replacement_for))
             if new is not None:
                 setattr(tree, field, new if isinstance(new, ast.AST) else None)
@@ -194,7 +268,7 @@ def remove_nodes(tree: ast.AST, nodes: Sequence[ast.AST]) -> None:
 
 def to_source(tree: ast.Module) -> str:
     """Return the tree's source. Blank lines are left out, unless one could be inside a string."""
-    text = ast.unparse(ast.fix_missing_locations(tree))
+    text = ast.unparse(tree)
     if '"""' in text or "'''" in text:
         return f"{text}\n"
     return "".join(f"{line}\n" for line in text.split("\n") if line)

@@ -7,7 +7,7 @@ the statements that must stay as they are.
 
 import ast
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from hangcheck.experiments.reduce import syntax
 
@@ -18,14 +18,12 @@ _DATACLASS_MARKERS = {"ClassVar", "InitVar", "KW_ONLY"}
 
 
 def _may_have_effect(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "SimpleNamespace":
-        return False
-    return isinstance(node, _MAY_HAVE_EFFECT)
+    return isinstance(node, _MAY_HAVE_EFFECT) and not syntax.makes_namespace(node)
 
 
 def _has_no_effect(expression: ast.expr) -> bool:
-    nodes = list(ast.walk(expression))
-    is_arithmetic = all(isinstance(node, ast.Constant | ast.BinOp | ast.operator) for node in nodes)
+    nodes = syntax.walk(expression)
+    is_arithmetic = all(isinstance(node, ast.Constant | ast.BinOp) for node in nodes)
     if is_arithmetic or isinstance(expression, ast.Lambda):
         return True
     return not any(map(_may_have_effect, nodes))
@@ -64,7 +62,7 @@ class _UnusedCodeSweep:
         self._used_names = {name for _, name in self._used_variables}
         self._used_attributes: set[str] = set()
         classes: dict[str, ast.ClassDef] = {}
-        for node in ast.walk(tree):
+        for node in syntax.walk(tree):
             if isinstance(node, ast.Attribute) and syntax.is_read(node):
                 self._used_attributes.add(node.attr)
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
@@ -78,7 +76,7 @@ class _UnusedCodeSweep:
             node
             for each in classes.values()
             if _has_only_own_bases(each, classes)
-            for node in ast.walk(each)
+            for node in syntax.walk(each)
         }
 
     def replacement_for(self, node: ast.AST) -> list[ast.stmt] | None:
@@ -204,18 +202,16 @@ def remove_annotations(tree: ast.Module, kept: Collection[int]) -> ast.Module:
     return syntax.rewrite(tree, without_annotation)
 
 
-def remove_orphans(tree: ast.Module, once_bound: set[str], kept: Collection[int]) -> bool:
-    """Remove each statement that uses a name which was `once_bound` and no longer is.
+def remove_orphans(
+    tree: ast.Module, orphans_in: Callable[[ast.Module], list[ast.AST]], kept: Collection[int]
+) -> bool:
+    """Remove each statement that uses something which has gone, until `orphans_in` finds none.
 
-    Return False if such a statement must be kept. The tree could then only raise a NameError.
+    Return False if such a statement must be kept, since the tree could then only raise an error.
     """
-    watched = once_bound - syntax.PREDEFINED_NAMES
-    while True:
-        uses = syntax.name_uses(tree)
-        orphans = [use.statement for use in uses if use.scope is None and use.node.id in watched]
-        if not orphans:
-            return True
+    while orphans := orphans_in(tree):
         inner = (statement for orphan in orphans for statement in syntax.statements(orphan))
         if any(syntax.number_of(statement) in kept for statement in inner):
             return False
         syntax.remove_nodes(tree, orphans)
+    return True
