@@ -11,7 +11,7 @@ from hangcheck.experiments.cure.diff import diff
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
 from hangcheck.experiments.cure.releases import packages_at_fault
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 from hangcheck.experiments.cure.work import WorkCounter
 from hangcheck.model.diagnosis import Blame, Diagnosis, Link, Suspect
 from hangcheck.model.names import actor_key
@@ -32,7 +32,7 @@ def report_of(kind, stacks, output=""):
 
 def hang_of(kind, data):
     """Each `# waits` is an actor's frame, below one of the module that follows the word."""
-    source, stacks = SourceFile("main.py", data), []
+    source, stacks = EditableFile("main.py", data), []
     holds = [Hold(1, n) for n, line in enumerate(source.lines, 1) if "# holds" in line]
     for number, line in enumerate(source.lines, 1):
         for module in re.findall(r"# waits ?([\w.]*)", line):
@@ -316,7 +316,7 @@ def test_no_edit_is_proposed_where_it_would_do_harm(kind, code):
     "lines", [["pass"], ["done.wait(timeout=1)"], ["try: done.wait()", "except: pass"], ["("]]
 )
 def test_no_edit_may_dodge_the_wait(lines):
-    source = SourceFile("main.py", b"start()\ndone.wait()\n")
+    source = EditableFile("main.py", b"start()\ndone.wait()\n")
     draft = Draft(source, "")
     draft.remove(source.tree.body[1])
     draft.add_after(source.tree.body[0], *lines)

@@ -9,7 +9,7 @@ import re
 from collections import Counter
 
 from hangcheck.experiments.cure.draft import Draft
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 from hangcheck.experiments.cure.work import goes_by_the_clock
 from hangcheck.model.report import Report
 from hangcheck.render.markdown import MOST_OUTPUT
@@ -36,7 +36,7 @@ def is_fair(draft: Draft) -> bool:
     if not draft.is_possible:
         return False
     try:
-        edited = SourceFile(draft.source.path, draft.data())
+        edited = EditableFile(draft.source.path, draft.data())
     except (SyntaxError, ValueError):
         return False
     before = _count_constructs(draft.source.tree)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from hangcheck.experiments.cure.source import SourceFile, last_line
+from hangcheck.experiments.cure.source import EditableFile, last_line
 from hangcheck.experiments.reduce import syntax
 
 
@@ -26,7 +26,7 @@ class _Splice(NamedTuple):
 
 
 class Draft:
-    def __init__(self, source: SourceFile, change: str, caveat: str = "") -> None:
+    def __init__(self, source: EditableFile, change: str, caveat: str = "") -> None:
         self.source = source
         self.change = change
         """The edit in words, such as "make the lock of line 3 an RLock"."""

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hangcheck.experiments.cure.source import MethodCall, SourceFile, last_name, methods_named
+from hangcheck.experiments.cure.source import EditableFile, MethodCall, last_name, methods_named
 from hangcheck.experiments.reduce import syntax
 from hangcheck.experiments.trials import chain_actors
 from hangcheck.model.report import Report
@@ -15,7 +15,7 @@ from hangcheck.model.snapshot import Frame, Process, Task, Thread
 class SourceFrame(NamedTuple):
     """A frame of the user's, and the statement that it is in."""
 
-    source: SourceFile
+    source: EditableFile
     statement: ast.stmt
     frame: Frame
 
@@ -43,7 +43,7 @@ class ChainActor:
 class LocatedHang:
     """A report's hang, together with the statements of the user's files at which it happens."""
 
-    def __init__(self, report: Report, sources: dict[str, SourceFile], folder: str = "") -> None:
+    def __init__(self, report: Report, sources: dict[str, EditableFile], folder: str = "") -> None:
         """`sources` are the files that may be edited, by their paths below `folder`."""
         assert report.diagnosis
         self.report = report
@@ -69,7 +69,7 @@ class LocatedHang:
     def runs_in(self, module: str) -> bool:
         return any(actor.runs_in(module) for actor in self.actors)
 
-    def source_of(self, file: str) -> SourceFile | None:
+    def source_of(self, file: str) -> EditableFile | None:
         return self.sources.get(os.path.normpath(file.removeprefix(f"{self._folder}/")))
 
     def _locate(self, frame: Frame) -> SourceFrame | None:

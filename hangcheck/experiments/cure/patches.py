@@ -16,7 +16,7 @@ from hangcheck.experiments.cure.attempts import Attempts, Cure, CureFailure, fai
 from hangcheck.experiments.cure.diff import diff
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 from hangcheck.experiments.cure.work import WorkCounter
 from hangcheck.experiments.workspace import RunOnCopy, Workspace
 from hangcheck.watching.launch import active_python, check
@@ -57,14 +57,16 @@ class _EditTrials:
         outcome = run.trial.detail or "it passes"
         raise HangcheckError(f"on its confined copy the program does not hang alike ({outcome})")
 
-    def _editable_sources(self, run: RunOnCopy) -> dict[str, SourceFile]:
+    def _editable_sources(self, run: RunOnCopy) -> dict[str, EditableFile]:
         """Return the modules that the run imported, and that a trial can replace."""
         project = run.trial.report.project
         sources = {}
         for path in project.modules.values() if project else ():
             with contextlib.suppress(OSError, SyntaxError, ValueError):
                 if self._workspace.is_copied(path):
-                    sources[path] = SourceFile(path, Path(self._workspace.root, path).read_bytes())
+                    sources[path] = EditableFile(
+                        path, Path(self._workspace.root, path).read_bytes()
+                    )
         return sources
 
     @functools.cached_property

@@ -29,7 +29,7 @@ def last_line(node: ast.stmt) -> int:
 class MethodCall(NamedTuple):
     """A call such as `self.lock.release()`, whose receiver is `self.lock`."""
 
-    source: "SourceFile"
+    source: "EditableFile"
     node: ast.Call
     function: ast.Attribute
     statement: ast.stmt
@@ -58,7 +58,7 @@ class MethodCall(NamedTuple):
         return self.node is (value.value if isinstance(value, ast.Await) else value)
 
 
-class SourceFile:
+class EditableFile:
     def __init__(self, path: str, data: bytes) -> None:
         """Parse a file, or raise SyntaxError or ValueError if hangcheck's Python cannot."""
         self.path = path

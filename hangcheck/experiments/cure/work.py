@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hangcheck.experiments.cure.draft import Draft, first_after_preamble
 from hangcheck.experiments.cure.hang import ChainActor, LocatedHang
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 from hangcheck.experiments.reduce import syntax
 from hangcheck.model import paths
 from hangcheck.model.snapshot import Task, Thread
@@ -36,7 +36,7 @@ def goes_by_the_clock(actor: Thread | Task) -> bool:
     return is_timed or any(frame.loop and frame.loop.paced for frame in actor.frames)
 
 
-def _statements_under_way(actor: ChainActor) -> list[tuple[SourceFile, ast.stmt]]:
+def _statements_under_way(actor: ChainActor) -> list[tuple[EditableFile, ast.stmt]]:
     """Return the statements on an actor's stack, but none that it repeats by the clock."""
     if actor.frames and goes_by_the_clock(actor.thread_or_task):
         source, statement, _ = actor.frames[-1]
@@ -46,7 +46,7 @@ def _statements_under_way(actor: ChainActor) -> list[tuple[SourceFile, ast.stmt]
 
 def _with_counters(data: bytes, path: str, lines: dict[int, CountedLine]) -> bytes:
     """Return a file that does the same, and notes when the statements on these lines end."""
-    source = SourceFile(path, data)
+    source = EditableFile(path, data)
     counted = {source.statement_at(number): line for number, line in lines.items()}
 
     def with_counter(node: ast.AST) -> ast.AST | None:

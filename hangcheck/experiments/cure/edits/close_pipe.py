@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang, SourceFrame
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 
 NAME = "a closed or flushed pipe"
 KINDS = ("pipe-deadlock", "dead-worker", "orphaned-wait")
@@ -24,7 +24,7 @@ def _finish_childs_input(wait: SourceFrame) -> Iterator[Draft]:
                 yield draft
 
 
-def _close_parents_copy(source: SourceFile) -> Iterator[Draft]:
+def _close_parents_copy(source: EditableFile) -> Iterator[Draft]:
     """Close the end of a `multiprocessing` pipe that a child was given, once it has started.
 
     While the parent has that end open too, its reads see no end of file when the child dies.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile, last_name
+from hangcheck.experiments.cure.source import EditableFile, last_name
 from hangcheck.model.snapshot import Thread
 
 NAME = "a daemon thread"
@@ -13,7 +13,7 @@ KINDS = ("exit-blocked",)
 _CAVEAT = "the exit no longer waits for that thread, so check that it has nothing left to do"
 
 
-def _constructions(hang: LocatedHang) -> Iterator[tuple[SourceFile, ast.Call]]:
+def _constructions(hang: LocatedHang) -> Iterator[tuple[EditableFile, ast.Call]]:
     """Yield the calls that make the chain's threads: `Thread(target=...)`, or a subclass's own."""
     for actor in hang.actors:
         thread = actor.thread_or_task

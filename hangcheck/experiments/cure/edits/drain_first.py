@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile, methods_named
+from hangcheck.experiments.cure.source import EditableFile, methods_named
 from hangcheck.experiments.reduce import syntax
 
 NAME = "read before the wait"
@@ -15,7 +15,7 @@ _READS = {"get", "recv", "recv_bytes", "stdout", "stderr"}
 _PEEKS = {"empty", "qsize", "poll", "get_nowait"}
 
 
-def _move_below_each_reader(source: SourceFile, wait: ast.stmt) -> Iterator[Draft]:
+def _move_below_each_reader(source: EditableFile, wait: ast.stmt) -> Iterator[Draft]:
     block = source.block_of(wait)
     for reader in block[block.index(wait) + 1 :]:
         methods = methods_named(ast.walk(reader))

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 
 NAME = "one lock order"
 KINDS = ("lock-cycle",)
 _With = ast.With | ast.AsyncWith
 
 
-def _nested_locks(hang: LocatedHang) -> Iterator[tuple[SourceFile, _With, _With]]:
+def _nested_locks(hang: LocatedHang) -> Iterator[tuple[EditableFile, _With, _With]]:
     """Yield each `with` around a blocked one, and the blocked one. `with a, b:` is both."""
     for source, inner, _ in hang.frames:
         if not isinstance(inner, _With):
@@ -23,7 +23,7 @@ def _nested_locks(hang: LocatedHang) -> Iterator[tuple[SourceFile, _With, _With]
                     yield source, outer, inner
 
 
-def _take_together(source: SourceFile, outer: _With, inner: _With, by_id: bool) -> Draft:
+def _take_together(source: EditableFile, outer: _With, inner: _With, by_id: bool) -> Draft:
     """Take both locks in the outer `with`: in the order of their ids, or else the inner first."""
     held_item = outer.items[0]
     wanted_item = inner.items[-1]

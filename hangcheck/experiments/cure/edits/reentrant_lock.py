@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 from hangcheck.model.snapshot import Thread
 
 NAME = "a re-entrant lock"
 KINDS = ("self-deadlock",)
 
 
-def _lock_classes(source: SourceFile) -> Iterator[ast.Name | ast.Attribute]:
+def _lock_classes(source: EditableFile) -> Iterator[ast.Name | ast.Attribute]:
     """Yield each place that makes a thread's or a process's lock, or names a factory of them."""
     for node in ast.walk(source.tree):
         if isinstance(node, ast.Name | ast.Attribute):

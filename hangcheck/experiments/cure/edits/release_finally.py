@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import MethodCall, SourceFile, last_name
+from hangcheck.experiments.cure.source import EditableFile, MethodCall, last_name
 from hangcheck.experiments.reduce import syntax
 
 NAME = "a release in a finally"
@@ -25,7 +25,7 @@ def _contains_any(statement: ast.stmt, calls: list[MethodCall]) -> bool:
 
 
 def _statements_to_guard(
-    source: SourceFile, take: ast.Attribute, give_backs: list[MethodCall]
+    source: EditableFile, take: ast.Attribute, give_backs: list[MethodCall]
 ) -> list[ast.stmt]:
     """Return the statements from the taking to the last giving back, or to the end of the block."""
     taking = next(source.enclosing(take))
@@ -43,7 +43,7 @@ def _statements_to_guard(
     return []
 
 
-def _move_into_finally(source: SourceFile, take: ast.Attribute, method: str) -> Draft | None:
+def _move_into_finally(source: EditableFile, take: ast.Attribute, method: str) -> Draft | None:
     """Replace the calls of `method` that follow a taking by one call in a `finally`."""
     receiver = source.text(take.value)
     call = f"{receiver}.{method}()"
@@ -79,8 +79,8 @@ def _move_into_finally(source: SourceFile, take: ast.Attribute, method: str) -> 
 
 
 def _uses_of_method(
-    source: SourceFile, scope: ast.AST, method: str, receivers: set[str]
-) -> Iterator[tuple[SourceFile, ast.Attribute]]:
+    source: EditableFile, scope: ast.AST, method: str, receivers: set[str]
+) -> Iterator[tuple[EditableFile, ast.Attribute]]:
     for statement in syntax.statements(scope):
         for node in syntax.header_nodes(statement):
             if isinstance(node, ast.Attribute) and node.attr == method:
@@ -91,7 +91,7 @@ def _uses_of_method(
 
 def _takes(
     hang: LocatedHang, taking: str, giving: str
-) -> Iterator[tuple[SourceFile, ast.Attribute]]:
+) -> Iterator[tuple[EditableFile, ast.Attribute]]:
     """Yield each taking of what its function gives back, and then of what is awaited."""
     for call in hang.method_calls(giving):
         yield from _uses_of_method(call.source, call.scope, taking, {call.receiver_name})

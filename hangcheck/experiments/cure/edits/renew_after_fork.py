@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile, last_name
+from hangcheck.experiments.cure.source import EditableFile, last_name
 from hangcheck.experiments.reduce import syntax
 
 NAME = "a new object after the fork"
 KINDS = ("fork-after-init",)
 
 
-def _renew_in_child(source: SourceFile, creation: ast.stmt, name: str, value: ast.expr) -> Draft:
+def _renew_in_child(source: EditableFile, creation: ast.stmt, name: str, value: ast.expr) -> Draft:
     caveat = f"a child no longer sees what its parent has put in `{name}`"
     draft = Draft(source, f"make `{name}` anew in each forked child", caveat)
     function = source.unused_name(f"_renew_{name.lstrip('_')}")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from hangcheck.experiments.cure.draft import Draft
 from hangcheck.experiments.cure.hang import LocatedHang
-from hangcheck.experiments.cure.source import SourceFile
+from hangcheck.experiments.cure.source import EditableFile
 
 NAME = "spawn in the source"
 KINDS = ("fork-after-init",)
 _CAVEAT = "a spawned child shares no variable with its parent, so check what it reads"
 
 
-def _main_guard(source: SourceFile) -> ast.If | None:
+def _main_guard(source: EditableFile) -> ast.If | None:
     for statement in source.tree.body:
         if (
             isinstance(statement, ast.If)
