@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import os
+import re
 import signal
 import socket
 import sys
@@ -16,13 +17,18 @@ from rare import MISSED
 from support import HANGCHECK, PYTHON, one_line, until
 
 from hangcheck.experiments import confine, visible
-from hangcheck.experiments.reduce import edits, inline, syntax, tidy, witness
-from hangcheck.experiments.reduce.oracle import statement_at
+from hangcheck.experiments.reduce import edits, inline, modules, syntax, tidy, witness
+from hangcheck.experiments.reduce.facts import RunFacts
+from hangcheck.experiments.reduce.inline import statement_at
+from hangcheck.experiments.reduce.proposals import EditProposals
 from hangcheck.experiments.reduce.script import is_untouched_result
+from hangcheck.experiments.trials import Runner, TrialAbandoned
+from hangcheck.experiments.workspace import Workspace
 from hangcheck.model.diagnosis import Diagnosis, Link, Suspect
 from hangcheck.model.names import actor_key
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import Frame, Hold, Process, Snapshot, Thread
+from hangcheck.watching.options import Options
 
 MAIN = """\
 import json, sys, threading, time
@@ -113,7 +119,7 @@ def test_one_script_does_what_the_modules_did(lab, name):
         lab.write(text, path)
     stems = {path: path[:-3].removesuffix("/__init__").replace("/", ".") for path in texts}
     paths = {"__main__" if stem == "main" else stem: path for path, stem in stems.items()}
-    script = syntax.source(inline.inlined(paths, texts, []))
+    script = syntax.to_source(inline.as_one_script(paths, texts, []))
     before, after = lab.call(PYTHON, "main.py"), lab.call(PYTHON, "-I", "-c", script)
     assert (after.status, after.out, after.err) == (0, before.out, ""), script
 
@@ -129,7 +135,7 @@ class Plain:
 spare = Worker().start()
 Plain()
 """
-    text = syntax.source(tidy.tidy(syntax.numbered(ast.parse(code)), ()))
+    text = syntax.to_source(tidy.remove_unused_code(syntax.number_nodes(ast.parse(code)), ()))
     assert "def run" in text and "Worker().start()" in text
     assert not any(word in text for word in ("os", "unused", "spare"))
 
@@ -148,17 +154,17 @@ def show(box, unused):
     print(box.total)
 show(Box(Pair(7, right=2)), None)
 """
-    tree = syntax.numbered(ast.parse(code))
+    tree = syntax.number_nodes(ast.parse(code))
     for _ in range(8):
-        for edit in list(edits.functions(tree, ())):
+        for edit in list(EditProposals(tree, RunFacts(), (), ()).restructure()):
             trial = syntax.clone(tree)
-            edits.apply(trial, [edit], ())
-            text = syntax.source(syntax.numbered(tidy.tidy(trial, ())))
+            edits.apply_edits(trial, [edit], ())
+            text = syntax.to_source(syntax.number_nodes(tidy.remove_unused_code(trial, ())))
             with contextlib.suppress(NameError, TypeError, AttributeError):
                 exec(text, {"__name__": "builtins"})
                 assert capsys.readouterr().out == "5\n"
                 tree = trial
-    assert syntax.source(tree) == "print(7 - 2)\n"
+    assert syntax.to_source(tree) == "print(7 - 2)\n"
 
 
 @pytest.mark.slow
@@ -256,6 +262,28 @@ except OSError: print("no reader")
     assert done.out.splitlines() == ["readable False", "True", "no reader"], done
 
 
+@pytest.mark.parametrize("is_confined", [True, False])
+def test_a_trial_that_has_failed_is_ended_at_once_with_all_its_processes(
+    lab, monkeypatch, is_confined
+):
+    code = f"""
+        import subprocess, sys, time
+        sleeper = [sys.executable, "-c", "import time; time.sleep(600)", {str(lab.path)!r}]
+        subprocess.Popen(sleeper, start_new_session=True)
+        print("broken", flush=True)
+        time.sleep(600)
+    """
+    monkeypatch.chdir(lab.path)
+    readable = visible.needed_by(PYTHON, []) if is_confined else None
+    workspace = Workspace(Runner(Options(timeout=60)), PYTHON, lab.write(code), readable)
+    began = time.monotonic()
+    with pytest.raises(TrialAbandoned) as abandoned:
+        workspace.run({}, [], abandon_on=re.compile(b"broken"), is_brief=True)
+    assert "broken" in abandoned.value.output and time.monotonic() - began < 50
+    commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
+    assert not any(str(lab.path) in command for command in commands)
+
+
 def test_without_namespaces_it_refuses(lab):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
     words = [*HANGCHECK, "reduce", "-o", "small.py", lab.write("open('ran', 'w')")]
@@ -289,7 +317,7 @@ def _quietly(look):
 
 @pytest.mark.slow
 def test_the_budget_keeps_the_best_so_far(lab):
-    code = MAIN.replace('print("opened")', "book.pages += book.total()\n" * 200)
+    code = MAIN.replace('print("opened")', "book.pages += book.total()\n" * 600)
     words = ["-j", "1", "-o", "small.py", project(lab, code), "3"]
     began, done = time.monotonic(), lab.hangcheck("reduce", "--budget", "15s", *words)
     assert time.monotonic() - began < 17 and not lab.survivors()
@@ -324,7 +352,7 @@ def test_the_witness_has_the_waits_the_holds_and_the_users_own_suspects():
     chain = [Link("", actor=actor_key(process, process.threads[0]))]
     diagnosis = Diagnosis("orphaned-wait", "proven", "", chain=chain, suspects=suspects)
     report = Report(1, "hung", diagnosis, snapshot=Snapshot([process]))
-    found = witness.of(report, lambda _, line: line)
+    found = witness.witness_of(report, lambda _, line: line)
     assert found == {("waits", 7, "queue.get"), ("holds", 5, ""), ("suspect", 9, "")}
 
 
@@ -358,13 +386,13 @@ def test_the_paths_in_arguments_are_visible_but_never_the_root():
 
 
 def test_files_with_one_name_are_told_apart():
-    paths = {inline.MAIN: "main.py", "jobs": "jobs/__init__.py", "jobs.main": "jobs/main.py"}
+    paths = {modules.MAIN: "main.py", "jobs": "jobs/__init__.py", "jobs.main": "jobs/main.py"}
     texts = {
         "main.py": "import jobs.main\nprint('outer')\n",
         "jobs/__init__.py": "",
         "jobs/main.py": "import os\nprint('inner')\n",
     }
-    tree = inline.inlined(paths, texts, [])
+    tree = inline.as_one_script(paths, texts, [])
     for file, word in (("main.py", "outer"), ("jobs/main.py", "inner"), ("/a/main.py", "outer")):
         assert word in ast.unparse(statement_at(tree, file, 2))
     assert statement_at(tree, "domain.py", 2) is None
