@@ -16,7 +16,7 @@ from hangcheck.experiments.trials import Runner, Trial
 from hangcheck.model.report import Report
 from hangcheck.observe.files import Files
 from hangcheck.races import log
-from hangcheck.races.aim import Aim
+from hangcheck.races.aim import Aim, lengthened
 
 _Pauses = list[tuple[int, int, int]]
 
@@ -24,12 +24,6 @@ _CONFIRMING_RUNS = 2
 _MOST_LENGTHENINGS = 2
 _MOST_OTHER_SEEDS = 10
 _MOST_OTHER_HANGS = 2
-
-
-def _lengthened(pauses: _Pauses, steps: int) -> _Pauses:
-    """Move each pause up by so many entries of `seeds.LENGTHS`, each of which about doubles it."""
-    longest = len(seeds.LENGTHS) - 1
-    return [(place, visit, min(length + steps, longest)) for place, visit, length in pauses]
 
 
 def _is_same_hang(trial: Trial, report: Report) -> bool:
@@ -79,10 +73,10 @@ class Shaker:
         if self._seeds is None:
             self._run_to_find_seeds(None)
         other_seeds = list(itertools.islice(self._seeds or (), _MOST_OTHER_SEEDS))
-        # On a busy machine a short pause easily misses, so each seed gets two runs and longer ones.
-        for seed in [*other_seeds, *other_seeds]:
+        # On a busy machine a short pause easily misses, so each seed gets two ever longer tries.
+        for steps, seed in itertools.product((2, 5), other_seeds):
             pauses = seeds.pauses_of(seed)
-            trial = self._run_with_seed(seeds.spell(_lengthened(pauses, 2)) if pauses else seed)
+            trial = self._run_with_seed(seeds.spell(lengthened(pauses, steps)) if pauses else seed)
             if _is_same_hang(trial, report):
                 yield trial.report
 
@@ -111,7 +105,7 @@ class Shaker:
         ]
         pauses = self._fewest_pauses(report, made)
         for steps in range(_MOST_LENGTHENINGS + 1 if pauses else 1):
-            longer = _lengthened(pauses, steps)
+            longer = lengthened(pauses, steps)
             reports = [self._reproduce(report, longer) for _ in range(_CONFIRMING_RUNS)]
             if all(reports):
                 return reports[0]
