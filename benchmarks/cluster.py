@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 from common import BIN, run_parts, show
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -18,19 +19,20 @@ from hangcheck.watching.cluster import collector
 from hangcheck.watching.options import Options
 
 WAITS = """
-import threading
+import os, threading
+is_child = any(os.fork() == 0 for _ in range({processes} - 1))
 never = threading.Event()
 for _ in range(15):
     threading.Thread(target=never.wait).start()
-open("{name}.ready", "w")
+is_child or open("{name}.ready", "w")
 never.wait()
 """
 
 
-def started(lab, count):
+def started(lab, count, processes=1):
     hosts = Hosts(lab)
     for name in (f"h{number}" for number in range(count)):
-        hosts.python(name, WAITS.format(name=name))
+        hosts.python(name, WAITS.format(name=name, processes=processes))
     hosts.wait_ready()
     return hosts
 
@@ -42,16 +44,28 @@ def cpu(work):
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def sixteen(lab):
-    hosts = started(lab, 16)
+def sixteen_hosts(lab, processes):
+    hosts = started(lab, 16, processes)
+    time.sleep(2)  # Only each host's first process says when it is ready.
+    tree = psutil.Process().children(recursive=True)
+    pids = [process.pid for process in tree if process.name().startswith("python")]
 
     def dump_all():
-        for name in hosts.names:
-            assert lab.call("./enter", name, BIN / "py-spy", "dump", "--pid", 2).status == 0
+        for pid in pids:
+            assert lab.call(BIN / "py-spy", "dump", "--pid", pid).status == 0
 
+    assert len(pids) == 16 * processes
     ours, theirs = cpu(lambda: hosts.attach().diagnosis), cpu(dump_all)
-    show("16 hosts: CPU for each", ours / 16, "s", "")
+    show(f"16 hosts of {processes} processes: CPU for each", ours / 16, "s", "")
     show("  against a loop of py-spy dump", ours / theirs, "×", "≤ 3")
+
+
+def small_hosts(lab):
+    sixteen_hosts(lab, 1)
+
+
+def large_hosts(lab):
+    sixteen_hosts(lab, 8)
 
 
 def joining(lab):
@@ -83,4 +97,4 @@ def in_lab(part):
 
 
 if __name__ == "__main__":
-    run_parts(in_lab(sixteen), in_lab(joining))
+    run_parts(in_lab(small_hosts), in_lab(large_hosts), in_lab(joining))

@@ -74,7 +74,8 @@ def crowd(code, count):
         report = hangcheck.attach(root.pid)
         [process] = report.snapshot.processes
         was_walked = any(thread.reach and not thread.reach.gap for thread in process.threads)
-        assert len(process.tasks) >= count or ("heap" in code and was_walked)
+        tasks = sum(1 + task.stands_for for task in process.tasks)
+        assert tasks >= count or ("heap" in code and was_walked)
         return min(measure(HANGCHECK, "attach", str(root.pid)) for _ in range(3))
 
 
@@ -88,7 +89,7 @@ def jax():
         ratios = [measure(HANGCHECK, "attach", pid)[0] / measure(*peer)[0] for _ in range(5)]
         report = hangcheck.attach(root.pid)
         assert report.diagnosis.kind == "callback-deadlock"
-        show("attach to a JAX callback hang / pystack --native-all", ratios, "×", "≤ 0.5")
+        show("attach to a JAX callback hang / pystack --native-all", ratios, "×", "≤ 0.35")
 
 
 def attach(processes, threads):
@@ -166,6 +167,36 @@ def beside_peers():
     peers(TREE.replace("never.wait()", "never.wait(3600)"), "the same with timed waits", "≤ 1.5")
 
 
+RING = """
+    a, b, both = threading.Lock(), threading.Lock(), threading.Barrier(2)
+    def take(first, second):
+        with first:
+            both.wait()
+            with second: pass
+    threading.Thread(target=take, args=(b, a)).start()
+    print(flush=True)
+    take(a, b)
+"""
+LARGE = {
+    "2,000 threads": "for _ in range(2000): threading.Thread(target=queue.Queue().get).start()",
+    "20,000 tasks": CROWDS["tasks"][1].replace("count", "20_000"),
+    "a 2 GB heap": "heap = [[bytes(100), {'number': number}] for number in range(4_600_000)]",
+}
+
+
+def large():
+    for name, code in LARGE.items():
+        with running(
+            PYTHON, script(f"    import queue, threading, time\n    {code}{RING}")
+        ) as root:
+            time.sleep(1)
+            assert hangcheck.attach(root.pid).diagnosis.kind == "lock-cycle"
+            own = [measure(HANGCHECK, "attach", str(root.pid))[0] for _ in range(3)]
+            peer = measure(BIN / "pystack", "remote", str(root.pid))[0]
+            show(f"attach to {name}", own, "s", f"≤ {max(3, 2 * peer):.1f}")
+            show("  / pystack remote", [each / peer for each in own], "×", "")
+
+
 def sizes():
     growth("attach, 1,000 / 100 threads", attach(1, 100), attach(1, 1000))
     growth("attach, 100 / 10 processes", attach(10, 4), attach(100, 4))
@@ -183,4 +214,4 @@ def ranks():
 
 
 if __name__ == "__main__":
-    run_parts(beside_peers, sizes, ranks)
+    run_parts(beside_peers, large, sizes, ranks)

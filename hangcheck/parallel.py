@@ -48,12 +48,15 @@ def _end(pid: int) -> None:
         os.waitpid(pid, 0)
 
 
-def spread(function: Callable[[Item], Result], items: Sequence[Item], least: int) -> list[Result]:
+def spread(
+    function: Callable[[Item], Result], items: Sequence[Item], least: int, copies: int = 0
+) -> list[Result]:
     """`map`, with at least this many items for each core. A copy's side effects are lost.
 
-    The share of one that fails is done over here, where any error is then raised.
+    The share of one that fails is done over here, where any error is then raised. Work that
+    mostly waits can ask for a number of `copies`, however few cores there are.
     """
-    count = max(1, min(_usable, len(items) // least))
+    count = max(1, min(copies or _usable, len(items) // least))
     shares = [items[len(items) * n // count : len(items) * (n + 1) // count] for n in range(count)]
 
     def work(share: Sequence[Item]) -> Callable[[], list[Result]]:

@@ -10,7 +10,7 @@ from hangcheck.cli import main
 from hangcheck.monitor.schedule import Schedule
 from hangcheck.observe.cpython.memory import LiveMemory
 
-chance, read = random.Random(0), LiveMemory._bytes
+chance, read = random.Random(0), LiveMemory._read_uncached
 
 
 def held_up(memory, address, size):
@@ -20,5 +20,5 @@ def held_up(memory, address, size):
 
 
 if __name__ == "__main__":
-    Schedule.tick, LiveMemory._bytes = lambda *_: "try_proof", held_up
+    Schedule.tick, LiveMemory._read_uncached = lambda *_: "try_proof", held_up
     main()

@@ -106,7 +106,7 @@ def headers(core):
 
 
 def _spoilt(core, places, pointers):
-    real = CoreImage._bytes
+    real = CoreImage._read_uncached
 
     def one(chance):
         chosen = chance.sample(places, chance.choice([1, 5, 40]))

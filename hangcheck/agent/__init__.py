@@ -18,13 +18,13 @@ PAST = "_hangcheck_past"
 PROBE = "_hangcheck_probe"
 
 VARIABLE = "HANGCHECK_AGENT"
-"""The environment variable with the agent's settings. `variables` makes its value."""
+"""The environment variable with the agent's settings. `settings_variable` makes its value."""
 PROBE_VARIABLE = "HANGCHECK_PROBE"
 """The environment variable that names the folder with the probe's settings and its log."""
 PYTEST_VARIABLE = "HANGCHECK_PYTEST"
 """The environment variable with the plugin's settings, under `run --pytest`."""
 
-RAISED = ("raised", "raised-before")
+EXCEPTION_SUFFIXES = ("raised", "raised-before")
 """The suffixes of the journal's files that hold a process's latest exceptions."""
 PAUSED = "probe.paused"
 """The probe sets this file's modification time to the end of its latest pause."""
@@ -49,7 +49,7 @@ else:  # macOS has no real-time signals, but its programs all but never use thes
     WAKE = int(signal.SIGXCPU)
 
 
-def variables(journal: str, ptracer: int, is_readable: bool = False) -> "dict[str, str]":
+def settings_variable(journal: str, ptracer: int, is_readable: bool = False) -> "dict[str, str]":
     """Return the environment variable with the agent's settings.
 
     `journal` is the folder that the agent writes to, and `ptracer` the pid that may read the
@@ -60,7 +60,9 @@ def variables(journal: str, ptracer: int, is_readable: bool = False) -> "dict[st
     return {VARIABLE: f"{ASK},{dump_all},{DUMP_ONE},{ptracer},{journal}"}
 
 
-def added_to(environment: "dict[str, str]", settings: "dict[str, str]") -> "dict[str, str]":
+def environment_with_agent(
+    environment: "dict[str, str]", settings: "dict[str, str]"
+) -> "dict[str, str]":
     """Return a copy of the environment in which a Python loads the agent, with these settings."""
     from hangcheck.agent._hangcheck_children import with_agent
 
@@ -74,6 +76,6 @@ def added_to(environment: "dict[str, str]", settings: "dict[str, str]") -> "dict
     return {**decoded, **settings}
 
 
-def left_out() -> "dict[str, str]":
+def environment_without_agent() -> "dict[str, str]":
     """Return this process's environment, for a child of hangcheck's own that must get no agent."""
     return {**os.environ, VARIABLE: ""}

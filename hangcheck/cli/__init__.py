@@ -61,6 +61,11 @@ def _dispatch(arguments: list[str]) -> int:
 
         diagnose(int(arguments[1]), None, False, Options())
         return 0
+    if len(arguments) == 2 and arguments[0] == "attach" and arguments[1].startswith("--collect="):
+        from hangcheck.watching.cluster import collector
+
+        collector.answer(arguments[1].partition("=")[2], None)
+        return 0
     from hangcheck.cli.app import invoke
 
     return invoke(arguments)

@@ -81,7 +81,7 @@ def attach(
         if collect is not None:
             from hangcheck.watching.cluster import collector
 
-            print(f"\n{collector.collect(collect, pid)}", flush=True)
+            collector.answer(collect, pid)
         elif is_cluster:
             from hangcheck.cli.attaching_hosts import Way, diagnose
 

@@ -47,8 +47,8 @@ def bisect(
     """
     from packaging.version import Version
 
-    from hangcheck.experiments.bisect import Search, candidates
-    from hangcheck.experiments.matrix import Cell, requirement, run_cell
+    from hangcheck.experiments.bisect import Bisection, releases_between
+    from hangcheck.experiments.matrix import Cell, parse_requirement, run_cell
     from hangcheck.experiments.trials import Runner
     from hangcheck.model.project import Findings
     from hangcheck.render.publish import Publisher
@@ -56,9 +56,9 @@ def bisect(
 
     script, options = script_of(command, with_limits(timeout, stall, Options(json=json)))
     files.check_writable(markdown, "--md")
-    if (wanted := requirement(package)).specifier or wanted.url:
+    if (wanted := parse_requirement(package)).specifier or wanted.url:
         raise HangcheckError(f"give the package's name alone, not {package!r}")
-    search, runner = Search(package, candidates(wanted.name, good, bad)), Runner(options)
+    search, runner = Bisection(package, releases_between(wanted.name, good, bad)), Runner(options)
 
     def test(version: Version) -> Cell:
         display.doing(f"{package} {version}")

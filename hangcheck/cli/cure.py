@@ -90,7 +90,7 @@ def cure(
     """
     from hangcheck.experiments import visible
     from hangcheck.experiments.cure.attempts import SURE_RUNS, Attempts, passes_needed
-    from hangcheck.experiments.repeat import Tally, rate
+    from hangcheck.experiments.repeat import Tally, describe_rate
     from hangcheck.experiments.trials import Runner
     from hangcheck.model.project import Findings
     from hangcheck.render import findings
@@ -100,7 +100,7 @@ def cure(
     options = with_settings(timeout, stall, Options(json=json, out=out, shake=shake))
     files.check_writable(markdown, "--md")
     check(words := command or [])
-    readable = None if unconfined else visible.asked_for(read or [])
+    readable = None if unconfined else visible.paths_from_read_flags(read or [])
     console.complain(_WARNING + _NO_LIMIT * (not options.stall and not options.timeout))
     runner, tally = Runner(options._replace(end_if_stuck=True, with_agent=True)), Tally()
     cures: list[Cure] = []
@@ -119,7 +119,10 @@ def cure(
                 display.done(f"{each.name}: {each.outcome}")
     passed = sorted((each for each in cures if each.outcome == "passed"), key=lambda c: c.hides)
     patch = next((each.patch for each in passed if each.patch), "")
-    diagnosis, how_often = hung.diagnosis if hung else None, rate(tally.results["hung"], tally.runs)
+    diagnosis, how_often = (
+        hung.diagnosis if hung else None,
+        describe_rate(tally.results["hung"], tally.runs),
+    )
     lines = [f"With no change, {how_often}", *notes, *_advice(diagnosis, cures, passed)]
     if hung and (hang := findings.key(diagnosis)):
         publisher = Publisher(out)

@@ -12,11 +12,13 @@ def doctor() -> None:
 
     Example: hangcheck doctor
     """
-    from hangcheck.observe.sandbox import sandbox
+    from hangcheck.observe.sandbox import detect_sandbox
     from hangcheck.watching.doctor import examine
 
-    if inside := sandbox():
-        console.show(textwrap.fill(f"This runs inside {inside.name}. {inside.cost}", 100) + "\n")
+    if inside := detect_sandbox():
+        console.show(
+            textwrap.fill(f"This runs inside {inside.name}. {inside.limitations}", 100) + "\n"
+        )
     for check in examine():
         console.show(f"{'ok' if check.works else 'NO':<3} {check.name:<14} {check.gives}")
         if not check.works:

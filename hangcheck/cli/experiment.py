@@ -88,7 +88,7 @@ def script_of(command: list[str] | None, options: Options) -> "tuple[Script, Opt
         raise HangcheckError("name the script to run, after `--`")
     is_file = os.path.isfile(command[0]) or command[0].endswith(".py")
     script = scenarios.read_script(command[0]) if is_file else scenarios.find(command[0])
-    return script, smoke.limits(script, options)
+    return script, smoke.with_header_limits(script, options)
 
 
 def conclude(

@@ -54,7 +54,7 @@ def matrix(
     files.check_writable(markdown, "--md")
     cells, runner = experiment.cells(specs or [], pythons or [], settings or []), Runner(options)
     for text in cells[0].requirements:
-        if not (requirement := experiment.requirement(text)).url:
+        if not (requirement := experiment.parse_requirement(text)).url:
             experiment.known_releases(requirement.name)
 
     def labels(cell: experiment.Cell) -> list[str]:
@@ -68,12 +68,12 @@ def matrix(
         functools.partial(experiment.run_cell, cell, script, (command or [])[1:], runner, runs)
         for cell in cells
     ]
-    with progress(len(cells)) as display, runner.each(list(tasks), jobs) as results:
+    with progress(len(cells)) as display, runner.in_parallel(list(tasks), jobs) as results:
         display.doing("installing and running")
         for cell in results:
             display.done(f"{' '.join(labels(cell)[: len(cell.requirements) + 1])}: {cell.outcome}")
     header = [
-        *(experiment.requirement(text).name for text in cells[0].requirements),
+        *(experiment.parse_requirement(text).name for text in cells[0].requirements),
         "Python",
         *cells[0].env,
         "result",

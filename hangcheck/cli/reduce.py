@@ -46,7 +46,7 @@ def _refuse_to_overwrite(output: str, script: str) -> None:
 
 
 def _describe_result(result: "ReducedScript", reduction: "Reduction", output: str) -> list[str]:
-    from hangcheck.experiments.repeat import rate
+    from hangcheck.experiments.repeat import describe_rate
 
     assert reduction.hung and reduction.hung.project and reduction.oracle
     sources = reduction.hung.project.code.values()
@@ -58,7 +58,7 @@ def _describe_result(result: "ReducedScript", reduction: "Reduction", output: st
     if result.code_lines >= lines_before:
         lines.append("The code is no shorter than it was; the header makes it a scenario.")
     if result.runs:
-        lines.append(rate(result.hangs, result.runs))
+        lines.append(describe_rate(result.hangs, result.runs))
     else:
         lines.append("The script hung once, and was not run again.")
     if not result.stands_alone:
@@ -73,7 +73,7 @@ def _add_to_reports(
     result: "ReducedScript", reduction: "Reduction", output: str, out: str | None
 ) -> str:
     """Put the script into the saved reports of this hang, and return the folder of one."""
-    from hangcheck.experiments.repeat import rate
+    from hangcheck.experiments.repeat import describe_rate
     from hangcheck.model.project import Findings
     from hangcheck.render import findings, private
     from hangcheck.render.publish import Publisher
@@ -85,7 +85,7 @@ def _add_to_reports(
     if reduced and reduced.blame:
         reduced.blame.file = output  # In its trials, the script had the program's own name.
     hang_keys = list(filter(None, [findings.key(original), findings.key(reduced)]))
-    how_often = f"{rate(result.hangs, result.runs)}." if result.runs else ""
+    how_often = f"{describe_rate(result.hangs, result.runs)}." if result.runs else ""
     publisher.add_findings(
         Findings(hang_keys, result.text, how_often), private.without_code(reduction.hung)
     )
@@ -136,7 +136,7 @@ def reduce(
     files.check_writable(output, "-o")
     python, script, arguments = _split_command(command or [])
     _refuse_to_overwrite(output, script)
-    readable = [*visible.needed_by(python, arguments), *visible.asked_for(read or [])]
+    readable = [*visible.needed_by(python, arguments), *visible.paths_from_read_flags(read or [])]
     workspace = Workspace(Runner(options), python, script, None if unconfined else readable)
     if why := workspace.why_not_confinable():
         raise HangcheckError(f"{why}: {_UNCONFINED_HINT}")

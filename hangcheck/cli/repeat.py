@@ -84,7 +84,7 @@ def repeat(
     if question:
         shake, until_hang, end_if_stuck = shake or bool(question.seed), True, True
         if not (timeout or stall or options.timeout or options.stall):
-            options = options._replace(stall=confirm.STALL)
+            options = options._replace(stall=confirm.DEFAULT_STALL)
     options = options._replace(
         end_if_stuck=options.end_if_stuck or end_if_stuck or shake, own=tuple(own or options.own)
     )
@@ -104,7 +104,7 @@ def repeat(
 
     with (
         progress(runs) as display,
-        runner.each([functools.partial(one, n) for n in range(runs)], jobs) as results,
+        runner.in_parallel([functools.partial(one, n) for n in range(runs)], jobs) as results,
     ):
         for trial, count in results:
             tally.add(trial, count)
@@ -115,7 +115,7 @@ def repeat(
     if tally.seeds and not display.interrupted and not question:
         with progress(0) as shrinking:
             for group in (group for group in tally.groups.values() if group.kind != "slow"):
-                tally.shrunk(
+                tally.replace_seed(
                     group, Shaker(Runner(options), words).shrink(group.report, shrinking.doing)
                 )
     publisher = Publisher(out, masking=False, everything=show_all)  # Each run has masked its own.
@@ -126,7 +126,7 @@ def repeat(
             console.say(f"\n{publisher.view(group.report, 2)}\n")
         publisher.tell_github(group.report)
         if (hang := findings.key(group.report.diagnosis)) and group.kind != "slow":
-            rate = experiment.rate(group.count, tally.runs) + " with --shake" * shake
+            rate = experiment.describe_rate(group.count, tally.runs) + " with --shake" * shake
             publisher.add_findings(Findings([hang], rate=rate))
     if tally.risks and not tally.seeds and not quiet:
         publisher.tell_risks(tally.risks)

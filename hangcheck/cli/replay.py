@@ -16,7 +16,7 @@ from hangcheck.experiments.interpreters import Python
 from hangcheck.experiments.uv import InstallError
 from hangcheck.model.project import Project
 from hangcheck.model.report import Report
-from hangcheck.observe.system import is_shown
+from hangcheck.observe.system import is_reported_variable
 from hangcheck.render.archive import is_inside
 from hangcheck.render.publish import DEFAULT_FOLDER
 from hangcheck.render.saved import load_report
@@ -87,7 +87,9 @@ def run(command: list[str], options: Options) -> int:
     report = load_report(command[0])
     project, system = _project(report, command[0]), report.snapshot and report.snapshot.system
     version = "".join(re.findall(r"^3\.\d+", system.python if system else ""))
-    variables = {n: v for n, v in (system.environment if system else {}).items() if is_shown(n)}
+    variables = {
+        n: v for n, v in (system.environment if system else {}).items() if is_reported_variable(n)
+    }
     if not _agrees(project, version, variables, options):
         return MISUSE
     programs = os.path.dirname(_environment(project, version).executable)

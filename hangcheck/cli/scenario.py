@@ -63,7 +63,7 @@ def run(
     from hangcheck.watching import run as watch
 
     script = scenarios.find(name)
-    options = smoke.limits(script, checked(Options(**given, capture=capture)))
+    options = smoke.with_header_limits(script, checked(Options(**given, capture=capture)))
     should_hang = not fixed and script.kind != scenarios.HEALTHY
     if fixed and not script.has_twin and script.kind != scenarios.HEALTHY:
         raise HangcheckError(f"{script.name} has no cured variant: it does not look for --fixed")

@@ -10,10 +10,10 @@ from hangcheck.cli.experiment import aligned, progress
 from hangcheck.errors import INTERRUPTED
 
 if TYPE_CHECKING:
-    from hangcheck.experiments.smoke import Check
+    from hangcheck.experiments.smoke import ScenarioCheck
 
 
-def _junit(checks: "list[Check]") -> bytes:
+def _junit(checks: "list[ScenarioCheck]") -> bytes:
     from hangcheck.render import junit, text
 
     cases = []

@@ -13,7 +13,7 @@ from dataclasses import replace
 from hangcheck import causes
 from hangcheck.causes.finding import listed, plural
 from hangcheck.diagnose.job import blame_by_counts, diagnose_job, spans
-from hangcheck.diagnose.joining import PID_STEP, Link, Part, find_links, join
+from hangcheck.diagnose.joining import PID_STEP, HostLink, Part, find_links, join
 from hangcheck.diagnose.ranks import Rank, state_of
 from hangcheck.diagnose.verdict import diagnose
 from hangcheck.model.diagnosis import PLAIN_WAITS, Diagnosis
@@ -87,7 +87,7 @@ def _of_job(parts: list[Part], behind: list[int]) -> Report:
 
 
 def _of_programs(replies: list[HostReply], parts: list[Part]) -> Report:
-    links: dict[Part, list[Link]] = defaultdict(list)
+    links: dict[Part, list[HostLink]] = defaultdict(list)
     for link in find_links(replies, parts):
         links[link.part].append(link)
     parts.sort(key=lambda part: (not links[part], _urgency(part.report)))

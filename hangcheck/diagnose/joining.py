@@ -24,7 +24,7 @@ class Part:
     snapshot: Snapshot
 
 
-class Link(NamedTuple):
+class HostLink(NamedTuple):
     """A connection that a thread of `part` waits on, and its far end."""
 
     part: Part
@@ -36,7 +36,7 @@ class Link(NamedTuple):
     """If this is a listener, the connection has not been accepted yet."""
 
 
-def find_links(replies: list[HostReply], parts: list[Part]) -> Iterator[Link]:
+def find_links(replies: list[HostReply], parts: list[Part]) -> Iterator[HostLink]:
     owners = {(part.host, p.pid): (part, p) for part in parts for p in part.snapshot.processes}
     ends: dict[tuple[str, str, str], list[tuple[str, Connection]]] = defaultdict(list)
     listeners: dict[tuple[str, str], list[Connection]] = defaultdict(list)
@@ -60,10 +60,10 @@ def find_links(replies: list[HostReply], parts: list[Part]) -> Iterator[Link]:
                 far_part, _ = owners.get((far_host, one.pid), (part, None))
                 if far_part is not part:
                     key = " ".join(sorted([each.local, each.remote]))
-                    yield Link(part, process, end, key, far_part, one)
+                    yield HostLink(part, process, end, key, far_part, one)
 
 
-def join(parts: list[Part], links: list[Link]) -> Snapshot:
+def join(parts: list[Part], links: list[HostLink]) -> Snapshot:
     """The first part leads. The parts' own snapshots are changed, and become parts of this one."""
     pids = [process.pid for part in parts for process in part.snapshot.processes]
     step = PID_STEP if len(set(pids)) < len(pids) else 0

@@ -20,7 +20,7 @@ def _parse_version(flag: str, text: str) -> Version:
         raise HangcheckError(f"{flag} {text!r} is not a version") from None
 
 
-def candidates(package: str, good: str, bad: str) -> list[Version]:
+def releases_between(package: str, good: str, bad: str) -> list[Version]:
     """Return the releases from the good end to the bad one, whichever of them is newer."""
     good_end = _parse_version("--good", good)
     bad_end = _parse_version("--bad", bad)
@@ -34,7 +34,7 @@ def candidates(package: str, good: str, bad: str) -> list[Version]:
 
 
 @dataclass
-class Search:
+class Bisection:
     """A bisection under way. The fields hold all that is known, so Ctrl-C loses nothing."""
 
     package: str

@@ -15,7 +15,7 @@ from hangcheck.model.report import Report
 
 Answer = Literal["cured", "still hangs", "another hang", "fails", "unsure"]
 
-STALL = 10.0
+DEFAULT_STALL = 10.0
 """The limit where none is given, so that there is an answer for a hang with no proof too."""
 SEED_RUNS = 3
 """This many runs repeat the report's seed."""

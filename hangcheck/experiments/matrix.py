@@ -46,7 +46,7 @@ class Cell:
         return f"{text}: {self.detail}" if self.detail else text
 
 
-def requirement(text: str) -> Requirement:
+def parse_requirement(text: str) -> Requirement:
     """Parse a requirement that the user has written."""
     try:
         return Requirement(text)
@@ -69,7 +69,7 @@ def _package_axes(specs: list[str]) -> list[list[str]]:
         if pins := re.fullmatch(r"([^=<>!~]+)==([^=<>!~]+)", spec):
             alternatives = [f"{pins[1]}=={version.strip()}" for version in pins[2].split(",")]
         for text in alternatives:
-            axes.setdefault(canonicalize_name(requirement(text).name), []).append(text)
+            axes.setdefault(canonicalize_name(parse_requirement(text).name), []).append(text)
     return list(axes.values())
 
 
@@ -112,7 +112,7 @@ def run_cell(
     until_hang: bool = False,
 ) -> Cell:
     """Install a cell's environment, run the script there, and fill in the worst run's result."""
-    chosen = [requirement(text) for text in cell.requirements]
+    chosen = [parse_requirement(text) for text in cell.requirements]
     try:
         python = environment(script, chosen, cell.python)
     except InstallError as error:

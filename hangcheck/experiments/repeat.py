@@ -28,7 +28,7 @@ def wilson_interval(hangs: int, runs: int) -> tuple[float, float]:
     return max(0.0, low), min(1.0, high)
 
 
-def rate(hangs: int, runs: int) -> str:
+def describe_rate(hangs: int, runs: int) -> str:
     """Return a phrase such as `3 of 5 runs hung: 60% (95% interval 23% to 88%)`."""
     low, high = wilson_interval(hangs, runs)
     share = hangs / max(runs, 1)
@@ -105,7 +105,7 @@ class Tally:
             self.seeds.append(trial.report.shaking.seed)
         self.risks = self.risks or trial.report.risks
 
-    def shrunk(self, group: HangGroup, report: Report | None) -> None:
+    def replace_seed(self, group: HangGroup, report: Report | None) -> None:
         """Let a report with a dependable seed stand for the group. None says that there is none."""
         group.needs_luck = report is None
         if report is None:
@@ -126,10 +126,10 @@ class Tally:
 
     def lines(self) -> list[str]:
         """Return the sentences that go below the table."""
-        lines = [rate(self.results["hung"], self.runs)]
+        lines = [describe_rate(self.results["hung"], self.runs)]
         for count, results in sorted(self.results_by_cores.items()):
             cores = "1 core" if count == 1 else f"{count} cores"
-            lines.append(f"On {cores}, {rate(results['hung'], results.total())}")
+            lines.append(f"On {cores}, {describe_rate(results['hung'], results.total())}")
         for group in self.groups.values():
             if (shaking := group.report.shaking) and shaking.seed in self.seeds:
                 when = f"when {shaking.words}" if shaking.pauses else "with no pause"

@@ -16,7 +16,7 @@ from hangcheck.experiments.trials import Runner, Trial
 from hangcheck.model.report import Report
 from hangcheck.observe.files import Files
 from hangcheck.races import log
-from hangcheck.races.aim import Aim, lengthened
+from hangcheck.races.aim import SeedChooser, lengthened
 
 _Pauses = list[tuple[int, int, int]]
 
@@ -47,7 +47,9 @@ class Shaker:
                 self._command, cpus=cpus, shake=seeds.NONE, predict=True, probe=folder
             )
             sources = Files(files.working_folder(), self._runner.options.own)
-            self._seeds = Aim(log.read(folder), sources, int.from_bytes(os.urandom(4))).seeds()
+            self._seeds = SeedChooser(
+                log.read(folder), sources, int.from_bytes(os.urandom(4))
+            ).seeds()
         return trial
 
     def run(self, cpus: set[int] | None) -> Trial:

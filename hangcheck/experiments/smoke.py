@@ -17,7 +17,7 @@ _DEFAULT_TIMEOUT = 120.0
 
 
 @dataclass
-class Check:
+class ScenarioCheck:
     """One row of the smoke test's table."""
 
     name: str
@@ -48,7 +48,7 @@ def python_for(script: Script, isolated: bool) -> Python:
     raise InstallError(f"it needs `pip install {words}`{hint}, or --isolated")
 
 
-def limits(script: Script, options: Options) -> Options:
+def with_header_limits(script: Script, options: Options) -> Options:
     """Return the options with the header's limits and seed, where the user has given none."""
     return options._replace(
         timeout=options.timeout or script.timeout,
@@ -57,7 +57,7 @@ def limits(script: Script, options: Options) -> Options:
     )
 
 
-def check(script: Script, fixed: bool, isolated: bool) -> Check:
+def check(script: Script, fixed: bool, isolated: bool) -> ScenarioCheck:
     """Run a scenario, or its fixed twin, and compare the result with its header."""
     arguments = ["--fixed"] if fixed else []
     name = " ".join([script.name, *arguments])
@@ -66,16 +66,18 @@ def check(script: Script, fixed: bool, isolated: bool) -> Check:
     try:
         python = python_for(script, isolated)
     except InstallError as error:
-        return Check(name, expected, f"skipped: {error}", "skipped")
-    options = limits(script, Options())
+        return ScenarioCheck(name, expected, f"skipped: {error}", "skipped")
+    options = with_header_limits(script, Options())
     runner = Runner(options._replace(timeout=options.timeout or _DEFAULT_TIMEOUT))
     trial = runner.run([python.executable, script.path, *arguments])
     if trial.result != "passed":
         is_expected = trial.kind == expected
-        return Check(name, expected, trial.detail, "ok" if is_expected else "mismatch", trial)
+        return ScenarioCheck(
+            name, expected, trial.detail, "ok" if is_expected else "mismatch", trial
+        )
     if should_hang and not script.is_affected(python.packages):
-        return Check(name, "exit 0", f"exit 0: {NOT_REPRODUCED}", "ok", trial)
-    return Check(name, expected, "exit 0", "mismatch" if should_hang else "ok", trial)
+        return ScenarioCheck(name, "exit 0", f"exit 0: {NOT_REPRODUCED}", "ok", trial)
+    return ScenarioCheck(name, expected, "exit 0", "mismatch" if should_hang else "ok", trial)
 
 
 def plan(scripts: list[Script]) -> list[tuple[Script, bool]]:

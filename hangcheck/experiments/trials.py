@@ -75,7 +75,7 @@ class Trial:
         """A few words on the hang or the crash, for a table. They are empty for a pass."""
         if diagnosis := self.report.diagnosis:
             place = f" at {os.path.basename(str(diagnosis.blame))}" if diagnosis.blame else ""
-            return f"{diagnosis.kind} ({diagnosis.certainty}){place}"
+            return f"{diagnosis.title}{place}"
         if self.result == "passed":
             return ""
         status = f"exit status {self.report.exit_status}"
@@ -204,7 +204,7 @@ class Runner:
                 child.terminate()
 
     @contextlib.contextmanager
-    def each(self, tasks: list[Callable[[], T]], jobs: int) -> Iterator[Iterator[T]]:
+    def in_parallel(self, tasks: list[Callable[[], T]], jobs: int) -> Iterator[Iterator[T]]:
         """Run tasks side by side, and give their results as they come. Leaving the block stops."""
         pool = ThreadPoolExecutor(jobs)
         try:

@@ -57,7 +57,7 @@ def needed_by(python: str, arguments: list[str]) -> list[str]:
     return sorted({path for path in paths if os.path.isabs(path) and os.path.realpath(path) != "/"})
 
 
-def asked_for(paths: list[str]) -> list[str]:
+def paths_from_read_flags(paths: list[str]) -> list[str]:
     """Return the paths that were given with --read, which must exist."""
     if missing := [path for path in paths if not os.path.exists(path)]:
         raise HangcheckError(f"--read {missing[0]}: there is no such file or folder")

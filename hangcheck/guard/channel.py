@@ -32,7 +32,7 @@ class Phase(NamedTuple):
     """When this phase began, and when its test or cell did, by `Channel.clock`."""
 
 
-class Channel:
+class Mailbox:
     """The channel is used in the middle of tests, which may patch anything that has a name: `open`,
     `os.path`, `json`, or the whole file system. So it keeps the few calls that it needs."""
 

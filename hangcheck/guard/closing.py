@@ -27,7 +27,7 @@ class ClosingGuard(Guard):
             if not (alive := [member for member in self._its_tree.members() if not member.zombie]):
                 break
             for member in alive:
-                self._its_tree.send(member, signal.SIGKILL)
+                self._its_tree.send_signal(member, signal.SIGKILL)
             time.sleep(0.001)
         if self._has_agent:
             self.agent.uninstall()

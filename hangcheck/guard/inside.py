@@ -17,7 +17,7 @@ from typing import Any, Callable
 from .. import agent, import_path
 from ..agent import WAKE, sitecustomize
 from ..errors import HangcheckError
-from .channel import Channel, Phase
+from .channel import Mailbox, Phase
 
 open_guards: list[Guard] = []
 """The innermost is the last."""
@@ -29,7 +29,7 @@ def _start(python: str, **settings: Any) -> dict[str, Any]:
         [*import_path.command("hangcheck.guard.start", python), json.dumps(settings)],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        env=agent.left_out(),
+        env=agent.environment_without_agent(),
         check=False,
     )
     try:
@@ -57,7 +57,7 @@ class Guard:
         self._pid, journal = os.getpid(), self.agent.journal()
         settings = {"pid": self._pid, "journal": journal, "changes": changes or {}, "more": more}
         answer = _start(python or sys.executable, module=module, **settings)
-        self.channel, self.phase, self._on_verdict = Channel(answer["folder"]), Phase(), on_verdict
+        self.channel, self.phase, self._on_verdict = Mailbox(answer["folder"]), Phase(), on_verdict
         self._watchdog: int = answer["pid"]
         self._outer_handler = signal.signal(WAKE, self._on_signal)
         self._has_agent = not journal  # Else `hangcheck run` or an outer guard has put it there.

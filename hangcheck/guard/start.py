@@ -47,7 +47,7 @@ def main(module: str, pid: int, journal: str, changes: dict[str, Any], more: Any
                 fcntl.flock(lock, fcntl.LOCK_SH)
         tree = new_tree(pid)
         root = tree.members()[0]
-        variables = agent.variables(folder, tree.ptracer(), tree.can_read(pid))
+        variables = agent.settings_variable(folder, tree.ptracer_pid(), tree.can_read(pid))
         _answer(pid=os.getpid(), folder=folder, variables=variables)
         kind = importlib.import_module(module).WATCHDOG
         kind(tree, root, folder, journal or folder, options, more).watch()

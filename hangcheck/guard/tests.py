@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from hangcheck import console, files
-from hangcheck.guard.channel import Channel, Phase
+from hangcheck.guard.channel import Mailbox, Phase
 from hangcheck.guard.looks import Looks, is_news
 from hangcheck.guard.watchdog import Watchdog
 from hangcheck.model.names import capital
@@ -189,13 +189,13 @@ class PytestWatchdog(Watchdog):
 
     def _end_children(self, members: list[Member]) -> None:
         for member in members:
-            self.tree.send(member, 9)
+            self.tree.send_signal(member, 9)
 
     def _give_up(self, phase: Phase, message: str) -> None:
         """End pytest, and write for it what it no longer can."""
         if self.more["controller"]:
             crash = {"node": phase.node, "message": message}
-            Channel(self.more["controller"]).post(f"crash-{self.root.pid}", crash)
+            Mailbox(self.more["controller"]).post(f"crash-{self.root.pid}", crash)
             if phase.what == "between":  # The worker may have no test left to take the blame.
                 console.say(f"\nhangcheck: a worker hangs after {phase.node}\n{message}")
         elif phase.what != "exit":

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from hangcheck.agent import WAKE
-from hangcheck.guard.channel import Channel, Phase
+from hangcheck.guard.channel import Mailbox, Phase
 from hangcheck.monitor.incidents import Event
 from hangcheck.monitor.loop import Monitor
 from hangcheck.monitor.schedule import NEVER, TICK
@@ -35,7 +35,7 @@ class Watchdog(ABC):
         more: dict[str, Any],
     ) -> None:
         self.tree, self.root, self.options, self.more = tree, root, options, more
-        self.channel = Channel(folder)
+        self.channel = Mailbox(folder)
         self._exit: list[int] = []
         """A descriptor that is ready once the process has exited, if the system has such."""
         with contextlib.suppress(OSError, AttributeError):
@@ -93,7 +93,7 @@ class Watchdog(ABC):
 
     def _is_alive(self) -> bool:
         if time.monotonic() - self._checked_alive <= 0.5:
-            return self.tree.cpu(self.root.pid) is not None
+            return self.tree.process_clock(self.root.pid) is not None
         self._checked_alive = time.monotonic()  # A zombie still has a clock, so list the tree too.
         return any(m.pid == self.root.pid and not m.zombie for m in self.tree.members())
 
@@ -149,5 +149,5 @@ class Watchdog(ABC):
         """Python runs a handler only once the main thread comes back from native code."""
         number = self.phase.number
         self.channel.post("verdict", {"number": number, **verdict})
-        self.tree.send(self.root, WAKE)
+        self.tree.send_signal(self.root, WAKE)
         return bool(self.channel.await_("accepted", _ANSWER_SECONDS) == number)

@@ -42,7 +42,7 @@ _OPAQUE = """
 """
 
 
-class Interpreter(Library):
+class PythonItself(Library):
     name = "Python"
     modules = ("time", "weakref", "contextlib")
     traits = {

@@ -46,9 +46,11 @@ class Clocks:
 
     def _remove_dead_journals(self, listed_at: float) -> None:
         """Keep the journal files of short-lived children from filling the disk."""
-        self._aliases = {pid: self._aliases.get(pid) or self._tree.alias(pid) for pid in self._pids}
+        self._aliases = {
+            pid: self._aliases.get(pid) or self._tree.journal_name(pid) for pid in self._pids
+        }
         alive = set(self._aliases.values())
-        our_namespace = self._tree.alias(os.getpid()).partition("-")[2]
+        our_namespace = self._tree.journal_name(os.getpid()).partition("-")[2]
         exceptions = []
         for entry in os.scandir(self._journal):
             owner, _, suffix = entry.name.partition(".")
@@ -56,9 +58,9 @@ class Clocks:
             if not pid.isdigit() or owner in alive:
                 continue
             # The owner may have begun since the listing. In another namespace only age can tell.
-            if namespace == our_namespace and self._tree.cpu(int(pid)) is not None:
+            if namespace == our_namespace and self._tree.process_clock(int(pid)) is not None:
                 continue
-            if suffix in agent.RAISED:  # They may tell why a child has ended.
+            if suffix in agent.EXCEPTION_SUFFIXES:  # They may tell why a child has ended.
                 exceptions.append((entry.stat().st_mtime, entry.path))
             elif namespace == our_namespace or entry.stat().st_mtime < listed_at - 1:
                 os.unlink(entry.path)
@@ -68,12 +70,12 @@ class Clocks:
     def read_process_clocks(self) -> ProcessClocks:
         if time.monotonic() - self._listed_at > _RELIST_SECONDS:
             self.relist()
-        clocks = tuple((pid, self._tree.cpu(pid)) for pid in self.pids)
+        clocks = tuple((pid, self._tree.process_clock(pid)) for pid in self.pids)
         if not self._has_sockets and (now := time.monotonic()) >= self._next_socket_search:
             self._next_socket_search = now + _SOCKET_SECONDS
             self._has_sockets = any(map(self._tree.has_sockets, self.pids[:_MOST_SEARCHED]))
         self.load.note(self._tree, clocks)
-        return ProcessClocks(clocks, self._tree.main_cpu(), self._has_sockets)
+        return ProcessClocks(clocks, self._tree.main_thread_clock(), self._has_sockets)
 
     def note_blocker(self, pid: int, tid: int) -> None:
         if (pattern := self._tree.wait_pattern(pid, tid)) not in ("", "running"):

@@ -19,7 +19,7 @@ from hangcheck.render.redact import Redactor, local_redactor
 _PREFIX = "hangcheck: debug: "
 
 
-class _Handler(logging.Handler):
+class _MaskingHandler(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.is_masking = True
@@ -52,7 +52,7 @@ class _Handler(logging.Handler):
         self._has_reader = console.say(text, wait=self._has_reader)
 
 
-_handler = _Handler()
+_handler = _MaskingHandler()
 
 
 def start(is_masking: bool) -> None:

@@ -2,8 +2,8 @@
 
 from hangcheck.diagnose import Verdict
 from hangcheck.model.snapshot import Process, Snapshot, Thread
-from hangcheck.observe.asking import Asker, resumes
-from hangcheck.observe.collect import Collector
+from hangcheck.observe.asking import AgentAsker, resumes_after_signal
+from hangcheck.observe.collect import StackCollector
 from hangcheck.observe.leads.search import add_leads
 from hangcheck.observe.observer import Observer
 
@@ -16,7 +16,9 @@ def main_thread(process: Process) -> Thread:
 
 
 class Evidence:
-    def __init__(self, observer: Observer, collector: Collector, asker: Asker | None) -> None:
+    def __init__(
+        self, observer: Observer, collector: StackCollector, asker: AgentAsker | None
+    ) -> None:
         self._inspector, self.collector, self._asker = observer.inspector, collector, asker
         self._files = observer.files
         self.modules: dict[str, str] = {}
@@ -26,7 +28,7 @@ class Evidence:
         """Add the native frames that the verdict needs, as far as that takes no stop."""
         if not verdict.wants_native:
             return verdict
-        self.collector.unwind(verdict.wants_native)
+        self.collector.unwind_native_stacks(verdict.wants_native)
         return Verdict(verdict.snapshot)
 
     def gather(self, verdict: Verdict, seconds: float = 5.0) -> Verdict:
@@ -34,38 +36,40 @@ class Evidence:
         processes = sorted(verdict.snapshot.processes, key=lambda p: p.pid not in verdict.awaited)
         unread = [p for p in processes if not any(thread.frames for thread in p.threads)]
         chosen = {process.pid: process for process in processes[:_MOST_PROCESSES] + unread}
-        self.collector.python_stacks(list(chosen.values()), seconds)
+        self.collector.run_py_spy(list(chosen.values()), seconds)
         return self.finish(Verdict(verdict.snapshot) if unread else verdict)
 
     def gather_before_end(self, verdict: Verdict) -> Verdict:
         """Add all that the dumpers give, by signals and stops too, and flush what is buffered."""
         snapshot = verdict.snapshot
-        self.collector.python_stacks(snapshot.processes, 5.0)
+        self.collector.run_py_spy(snapshot.processes, 5.0)
         if self._asker:
-            self.collector.signalled_stacks(snapshot.processes, self._asker, 5.0)
+            self.collector.ask_for_stacks_by_signal(snapshot.processes, self._asker, 5.0)
         self.flush_output(snapshot)
         # After a proof, native frames are worth their seconds only where they explain a wait.
         is_proven = verdict.hung or verdict.proven
         wanted = self.unwind(verdict).wants_native if is_proven else snapshot.processes
-        self.collector.native_stacks(wanted, NATIVE_SECONDS)
+        self.collector.run_pystack(wanted, NATIVE_SECONDS)
         return self.finish(Verdict(snapshot))
 
     def flush_output(self, snapshot: Snapshot) -> None:
         """Have each Python flush its stdout and stderr, where a signal leaves its wait as it is."""
         if self._asker:
-            safe = [p for p in snapshot.processes if p.agent and resumes(main_thread(p))]
+            safe = [
+                p for p in snapshot.processes if p.agent and resumes_after_signal(main_thread(p))
+            ]
             streams = self._inspector.outward_streams
             self._asker.ask([(p, " ".join(streams(p.pid))) for p in safe], 0.25)
 
     def annotate(self, verdict: Verdict) -> Verdict:
         """Add no more than the diagnosis needs."""
-        self.collector.close(verdict.snapshot)
+        self.collector.add_notes_and_sources(verdict.snapshot)
         return Verdict(verdict.snapshot)
 
     def finish(self, verdict: Verdict) -> Verdict:
         """Add the modules and the suspects, which can be read after the program has moved on."""
         snapshot = verdict.snapshot
-        self.collector.close(snapshot)
+        self.collector.add_notes_and_sources(snapshot)
         pythons = [process for process in snapshot.processes if process.python]
         # Behind a launcher that is written in Python too, the user's program is the one meant.
         pythons.sort(
@@ -73,7 +77,7 @@ class Evidence:
         )
         self.modules = {}
         for process in pythons[:_MOST_PROCESSES]:
-            self.modules = self._inspector.modules(process.pid) | self.modules
+            self.modules = self._inspector.read_module_files(process.pid) | self.modules
         stacks = [(actor.process, actor.frames) for actor in verdict.wants_leads]
         add_leads(snapshot, stacks, self.modules, self._files, self._inspector)
         return verdict.described_anew()

@@ -11,8 +11,13 @@ from hangcheck.monitor.clocks import ThreadClocks
 from hangcheck.monitor.evidence import NATIVE_SECONDS, Evidence, main_thread
 from hangcheck.monitor.long_waits import LongWaits
 from hangcheck.monitor.schedule import NOTICE_AFTER
-from hangcheck.observe.asking import Asker, is_partial, resumes, until
-from hangcheck.observe.collect import Collector, stops_unnoticed
+from hangcheck.observe.asking import (
+    AgentAsker,
+    may_return_partial_data,
+    poll_until,
+    resumes_after_signal,
+)
+from hangcheck.observe.collect import StackCollector, resumes_after_ptrace_stop
 from hangcheck.observe.observer import Observer
 
 _NATIVE_RETRY_SECONDS, _NATIVE_PAUSE = 16.0, 30.0
@@ -24,7 +29,7 @@ _VAGUE_KINDS = ("unknown", "busy-loop", "external-wait", "orphaned-wait")
 def _answering_call(thread: Thread) -> Syscall | None:
     """Return the thread's wait, if a signal handler can run in it and leave it as it was."""
     call = thread.syscall
-    if call is None or not resumes(thread) or is_partial(call):
+    if call is None or not resumes_after_signal(thread) or may_return_partial_data(call):
         return None
     return call if call.call != "futex" or thread.lock else None
 
@@ -35,8 +40,8 @@ class Examiner:
         gc.freeze()  # The modules need no collecting, which makes each collection cheap.
         gc.set_threshold(50_000)  # A step makes many objects, and next to no garbage until its end.
         deadline.scale_by(lambda: self.observer.inspector.most_tasks)
-        self._collector = Collector(observer)
-        self._asker = Asker(observer.tree, observer.journal) if observer.journal else None
+        self._collector = StackCollector(observer)
+        self._asker = AgentAsker(observer.tree, observer.journal) if observer.journal else None
         self._may_signal = observer.origin != "attach"
         self.evidence = Evidence(observer, self._collector, self._asker)
         self._main_worked = False
@@ -62,7 +67,7 @@ class Examiner:
         for pid, tid, clock in resting - self._places.keys():
             new.setdefault(pid, {})[tid] = clock
         for pid, clocks in new.items():
-            places = self.observer.inspector.positions(pid, set(clocks))
+            places = self.observer.inspector.read_thread_positions(pid, set(clocks))
             for tid, clock in clocks.items():
                 self._places[pid, tid, clock] = "unread" if places is None else places.get(tid)
         idle = self._idle_places
@@ -88,7 +93,7 @@ class Examiner:
         return self.with_reach(self.sample_and_snapshot())
 
     def sample_and_snapshot(self) -> Verdict:
-        return Verdict(self.observer.profile())
+        return Verdict(self.observer.take_profile())
 
     def moved_during_profile(self, stall: Stall) -> bool:
         """Check before and after the profile's snapshot. Under load, the rest takes seconds."""
@@ -171,7 +176,7 @@ class Examiner:
         if not force and (verdict.progressing or not verdict.wants_native):
             return verdict
         could_prove, again = verdict.only_native_missing, self.evidence.unwind(verdict)
-        to_stop = list(filter(stops_unnoticed, again.wants_native))
+        to_stop = list(filter(resumes_after_ptrace_stop, again.wants_native))
         if force or (to_stop and time.monotonic() >= self._next_native):
             self._read_native(verdict.snapshot.processes if force else to_stop)
             again = self.take_snapshot() if could_prove else again
@@ -185,7 +190,7 @@ class Examiner:
         """Each try stops the program, so tries that run out of time get longer and rarer."""
         seconds = _NATIVE_RETRY_SECONDS if self._native_misses else NATIVE_SECONDS
         began = time.monotonic()
-        self._collector.native_stacks(processes, seconds)
+        self._collector.run_pystack(processes, seconds)
         if (now := time.monotonic()) - began >= seconds:
             self._next_native = now + _NATIVE_PAUSE * self._native_misses
             self._native_misses += 1
@@ -199,7 +204,9 @@ class Examiner:
         site = self.observer.tree.wait_site
         requests = [(p, "") for pid, (p, call) in able.items() if site(pid, pid) == call.site]
         answers = self._asker.ask(requests, 0.5) if self._asker and self._may_signal else {}
-        if not until(lambda: all(site(pid, pid) == c.site for pid, (_, c) in able.items()), 0.3):
+        if not poll_until(
+            lambda: all(site(pid, pid) == c.site for pid, (_, c) in able.items()), 0.3
+        ):
             verdict.snapshot.complete = verdict.snapshot.closed = False
         for process in agents:
             process.alarm = answers.get(process.pid, {}).get("alarm")

@@ -26,7 +26,7 @@ class LoadHistory:
         for pid, cpu in clocks[:_MOST_PROCESSES]:
             if cpu is not None:
                 kept = self.samples.setdefault(pid, deque(maxlen=int(_SECONDS_KEPT / _PAUSE)))
-                kept.append((now, cpu, tree.resident(pid)))
+                kept.append((now, cpu, tree.resident_bytes(pid)))
         ended = [pid for pid, kept in self.samples.items() if kept[-1][0] < now]
         for pid in ended:  # The earliest come first. One that was seen only once shows no load.
             kept = self.samples[pid]

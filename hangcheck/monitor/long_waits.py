@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable
 
 from hangcheck.diagnose.verdict import Verdict
-from hangcheck.observe.ages import Key
+from hangcheck.observe.ages import ActorKey
 from hangcheck.observe.observer import UNKNOWN_PLACE, Observer
 
 _LOOKS_AT = (0.3, 0.55, 0.8, 1.0)
@@ -18,7 +18,7 @@ class LongWaits:
         self._observer, self._notice, self._idle_places = observer, notice, idle_places
         self._looked_at: dict[Hashable, int] = {}
         """For each mark, the last of `_LOOKS_AT` that it has had."""
-        self._places: dict[tuple[Key, float], Hashable] = {}
+        self._places: dict[tuple[ActorKey, float], Hashable] = {}
         self._harmless: set[Hashable] = set()
         """Where tasks have waited for longer than --notice with no fault, as long polls do."""
         self._due: dict[Hashable, int] = {}
@@ -43,11 +43,11 @@ class LongWaits:
     def _is_quiet(self, place: Hashable) -> bool:
         return place in self._idle_places or place in self._harmless
 
-    def _read_places(self, marks: list[tuple[Key, float]]) -> None:
+    def _read_places(self, marks: list[tuple[ActorKey, float]]) -> None:
         """None stands for a thread that runs no Python code."""
         known = {mark: self._places[mark] for mark in marks if mark in self._places}
         new = [mark for mark in marks if mark not in known]
-        found = self._observer.read_places([key for key, _ in new])
+        found = self._observer.read_positions([key for key, _ in new])
         self._places = known | {mark: found.get(mark[0]) for mark in new}
 
     def note_look(self, verdict: Verdict) -> None:

@@ -37,7 +37,7 @@ _OVERTIME = 2.0
 _MPI_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK", "SLURM_PROCID")
 
 
-class Options(Protocol):
+class MonitorOptions(Protocol):
     """The monitor reads only these of the user's options."""
 
     @property
@@ -61,7 +61,7 @@ class Monitor:
         self,
         tree: Tree,
         journal: str,
-        options: Options,
+        options: MonitorOptions,
         *,
         cwd: str = "",
         origin: Literal["run", "attach"] = "run",
@@ -223,7 +223,7 @@ class Monitor:
             with_locals, own = self._options.with_locals, self._options.own
             observer = Observer(self._tree, self._cwd, self._journal, with_locals, own)
             observer.origin, observer.must_finish = self._origin, self._must_finish
-            observer.closer.may_stop = bool(self._options.stall)
+            observer.close_reader.may_stop = bool(self._options.stall)
             if self._options.debug:
                 from hangcheck.monitor import debug_log
 

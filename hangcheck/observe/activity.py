@@ -321,7 +321,7 @@ def _note_failed_commands(
 
 def _is_fed_within_one_call(thread: Thread, last: Reading | None, reading: Reading | None) -> bool:
     """Return whether a thread that has run is still at the user's same line, awaiting more data."""
-    if not last or not reading or last.own_position != reading.own_position:
+    if not last or not reading or last.user_position != reading.user_position:
         return False
     return signs_of_work.is_woken_only_from_outside(thread)
 

@@ -17,7 +17,7 @@ from hangcheck.model.snapshot import Process, Task, Thread
 from hangcheck.observe.cpython.marks import Marks
 from hangcheck.observe.inspection import View
 
-Key = tuple[int, int]
+ActorKey = tuple[int, int]
 """A pid, and a thread's id or a task's address."""
 MarkKind = Literal["clock", "request", "wait"]
 
@@ -50,14 +50,16 @@ class _ActorMarks:
 
 class AgeTracker:
     def __init__(self) -> None:
-        self._actors: dict[Key, _ActorMarks] = {}
+        self._actors: dict[ActorKey, _ActorMarks] = {}
 
-    def has_run(self, key: Key, clock: int) -> bool:
+    def has_run(self, key: ActorKey, clock: int) -> bool:
         """Return whether the thread's CPU clock differs from the one that was noted last."""
         actor = self._actors.get(key)
         return actor is None or "clock" not in actor.by_kind or actor.by_kind["clock"][0] != clock
 
-    def note_sample(self, clocks: dict[Key, int], marks: dict[Key, Marks], now: float) -> None:
+    def note_sample(
+        self, clocks: dict[ActorKey, int], marks: dict[ActorKey, Marks], now: float
+    ) -> None:
         """Take in all threads' clocks, and the marks of all tasks and of the threads that ran."""
         old_actors = self._actors
         self._actors = {key: actor for key, actor in old_actors.items() if not actor.is_sampled}
@@ -67,7 +69,7 @@ class AgeTracker:
             if key in marks:
                 actor.note_request_and_wait(marks[key], now)
 
-    def older_than(self, seconds: float, now: float) -> Iterator[tuple[Key, MarkKind, float]]:
+    def older_than(self, seconds: float, now: float) -> Iterator[tuple[ActorKey, MarkKind, float]]:
         """Yield each sampled mark that has stood for this long, with the time when it began."""
         for key, actor in self._actors.items():
             for kind, (_, since) in actor.by_kind.items():

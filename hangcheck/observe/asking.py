@@ -33,12 +33,12 @@ _EQUAL_SIZES_FOR_FINISHED_DUMP = 4
 _question_ids = itertools.count(1)
 
 
-def is_partial(call: Syscall) -> bool:
+def may_return_partial_data(call: Syscall) -> bool:
     """Return whether the call, if interrupted, would return with only part of its data moved."""
     return call.call == "write" or call.name in ("recvfrom", "recvmsg")
 
 
-def resumes(thread: Thread) -> bool:
+def resumes_after_signal(thread: Thread) -> bool:
     """Return whether the thread would go back into the same wait after a signal."""
     if not thread.frames or thread.state == "stopped":
         return False
@@ -56,7 +56,7 @@ def resumes(thread: Thread) -> bool:
     return bool(top.calls) and all(name.startswith(_RETRYING_MODULES) for name in top.calls)
 
 
-def until(done: Callable[[], bool], seconds: float) -> bool:
+def poll_until(done: Callable[[], bool], seconds: float) -> bool:
     """Poll `done` for at most this long, and return its last answer."""
     deadline = time.monotonic() + seconds
     while not (is_done := done()) and time.monotonic() < deadline:
@@ -64,7 +64,7 @@ def until(done: Callable[[], bool], seconds: float) -> bool:
     return is_done
 
 
-class Asker:
+class AgentAsker:
     """Signals the agents of a tree, but never a process that the signal would kill."""
 
     def __init__(self, tree: Tree, journal: Journal) -> None:
@@ -85,7 +85,7 @@ class Asker:
                     with open(self._journal.path(process.pid, "ask"), "w") as file:
                         file.write(f"{question_id} {question}")
                     if self._agent_catches(process, agent.ASK):
-                        self._tree.send(members[process.pid], agent.ASK)
+                        self._tree.send_signal(members[process.pid], agent.ASK)
                         awaited.add(process.pid)
         answers = {}
 
@@ -97,7 +97,7 @@ class Asker:
                     awaited.remove(pid)
             return not awaited
 
-        until(collect_answers, seconds)
+        poll_until(collect_answers, seconds)
         return answers
 
     def dump_all(self, process: Process) -> str:
@@ -106,7 +106,7 @@ class Asker:
         if not member or not self._can_dump(process, agent.DUMP_ALL):
             return ""
         return self._collect_dump(
-            process.pid, lambda: self._tree.send(member, agent.DUMP_ALL), _DUMP_ALL_SECONDS
+            process.pid, lambda: self._tree.send_signal(member, agent.DUMP_ALL), _DUMP_ALL_SECONDS
         )
 
     def dump_one(self, process: Process, signal_thread: Callable[[int], None]) -> str:
@@ -166,7 +166,7 @@ class Asker:
                 return is_steady and latest[-1] > start
 
             send_signal()
-            until(has_finished, seconds)
+            poll_until(has_finished, seconds)
             with open(path, "rb") as file:
                 file.seek(start)
                 return file.read(_MOST_DUMP_BYTES).decode(errors="replace")

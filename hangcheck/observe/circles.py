@@ -153,8 +153,8 @@ class CircleDetector:
     def note_variables(self, reading: Reading, now: float, tolerance: int = 0) -> bool:
         """Return True if the user's own code is at a new line, or has a new value."""
         line_tolerance = self._tolerance_for_lines(tolerance)
-        is_at_new_line = self._user_values.add("line", {0: reading.own_position}, line_tolerance)
-        has_new_value = self._user_values.add("variable", reading.own_values, tolerance)
+        is_at_new_line = self._user_values.add("line", {0: reading.user_position}, line_tolerance)
+        has_new_value = self._user_values.add("variable", reading.user_values, tolerance)
         if is_at_new_line or has_new_value:
             self._start_anew(now)
             return True
@@ -171,15 +171,15 @@ class CircleDetector:
         has_stored = self._user_values.add("file", file_states)
         line_tolerance = self._tolerance_for_lines(tolerance)
         library_moved = self._library_values.add("line", {0: reading.position}, line_tolerance)
-        library_moved |= self._library_values.add("variable", reading.values, tolerance)
+        library_moved |= self._library_values.add("variable", reading.library_values, tolerance)
         if contents := reading.contents:
-            has_stored |= self._user_values.add("stored", contents.own, tolerance)
+            has_stored |= self._user_values.add("stored", contents.user_digests, tolerance)
             library_moved |= self._add_contents(contents, is_busy, tolerance, now)
         else:
             self.needs_close_reading = not has_new_variables
 
         # What a library does is progress within one call. The next call's details always differ.
-        is_same_call = last is not None and last.own_position == reading.own_position
+        is_same_call = last is not None and last.user_position == reading.user_position
         if has_stored:
             self._start_anew(now)
         elif library_moved and (is_busy or is_same_call):
@@ -192,8 +192,12 @@ class CircleDetector:
 
     def _add_contents(self, contents: Contents, is_busy: bool, tolerance: int, now: float) -> bool:
         """Count a close reading. Return True if a busy thread's library objects hold new data."""
-        has_kept = is_busy and self._library_values.add("kept", contents.foreign, tolerance)
-        has_passed = is_busy and self._library_values.add("passing", contents.passing, tolerance)
+        has_kept = is_busy and self._library_values.add(
+            "kept", contents.library_object_digests, tolerance
+        )
+        has_passed = is_busy and self._library_values.add(
+            "passing", contents.library_frame_digests, tolerance
+        )
         standstill = self._standstill
         standstill.close_readings += 1
         standstill.complete_readings = (

@@ -61,14 +61,18 @@ class CloseReader:
 
     def _read_file_states(self, pid: int, contents: Contents) -> dict[str, Hashable]:
         files, inspector = self._files, self._inspector
-        named = [files.find(files.absolute(text)) for text in contents.texts if text != "."]
+        named = [
+            files.openable_path(files.absolute(text))
+            for text in contents.possible_paths
+            if text != "."
+        ]
         open_fds = (fd for fd in contents.descriptors if fd > 2)
         positions = dict(inspector.read_path_and_position(pid, fd) for fd in open_fds)
         on_disk = self._file_state_reader.read([*named, *positions])
         states: dict[str, Hashable] = {
             path: (state, positions.get(path)) for path, state in on_disk.items()
         }
-        for fd in contents.numbers:  # Any small number may be a bare descriptor.
+        for fd in contents.possible_descriptors:  # Any small number may be a bare descriptor.
             states[str(fd)] = inspector.read_transfer_mark(pid, fd)
         return states
 

@@ -14,8 +14,8 @@ from typing import TypeVar
 
 from hangcheck.model.snapshot import Frame, Process, Snapshot, Thread
 from hangcheck.observe import tools
-from hangcheck.observe.asking import Asker, is_partial
-from hangcheck.observe.files import gap, omitted
+from hangcheck.observe.asking import AgentAsker, may_return_partial_data
+from hangcheck.observe.files import omitted_frame_indexes, placeholder_frame
 from hangcheck.observe.observer import Observer, process_note
 from hangcheck.observe.platform import is_linux
 from hangcheck.observe.tools import DumpedThread
@@ -27,7 +27,7 @@ _MOST_CORES_USED = 8
 _AGENT_ANSWER_SECONDS = 0.3
 
 
-def stops_unnoticed(process: Process) -> bool:
+def resumes_after_ptrace_stop(process: Process) -> bool:
     """Return whether every wait in the process would resume after a ptrace stop."""
     if process.traced or process.state == "stopped":
         return False
@@ -37,7 +37,7 @@ def stops_unnoticed(process: Process) -> bool:
 def _resumes_after_stop(process: Process, thread: Thread) -> bool:
     """A stop makes epoll_wait fail with EINTR, and also a call on a socket that has a timeout."""
     call = thread.syscall
-    if call and is_partial(call):
+    if call and may_return_partial_data(call):
         return False
     if thread.reach and not thread.reach.gap:
         return True  # The thread can reach only Python's own calls, which are retried (PEP 475).
@@ -51,7 +51,7 @@ def _resumes_after_stop(process: Process, thread: Thread) -> bool:
     return all(end and end.timed is False for end in ends)
 
 
-class Collector:
+class StackCollector:
     """Runs the tools for one report, and keeps their raw output for it."""
 
     def __init__(self, observer: Observer) -> None:
@@ -60,33 +60,35 @@ class Collector:
         self._observer = observer
         self._pids_by_note: dict[str, list[int]] = {}
 
-    def python_stacks(self, processes: list[Process], seconds: float) -> None:
+    def run_py_spy(self, processes: list[Process], seconds: float) -> None:
         """Run py-spy. Frames that were read from memory stay, as they also carry locks."""
         if not is_linux() and os.environ.get("HANGCHECK_PLATFORM"):
             return  # On macOS py-spy needs root, and a test of that path must not be kinder.
         pythons = self._live_pythons(processes)
         already_read = {process.pid for process in pythons if _has_frames(process)}
-        results = self._run_on_each("py-spy", tools.py_spy, pythons, seconds, already_read)
+        results = self._run_on_each("py-spy", tools.run_py_spy, pythons, seconds, already_read)
         for process, (threads, text) in results:
             self.dumps[f"py-spy-{process.pid}.json"] = text
             if not _has_frames(process):
                 self._set_python_stacks(process, threads)
 
-    def unwind(self, processes: list[Process]) -> None:
+    def unwind_native_stacks(self, processes: list[Process]) -> None:
         """Read the native stacks of blocked threads from memory, which disturbs nothing."""
         if "HANGCHECK_PYSTACK" in os.environ:
             return  # Another program has been named as the source of native stacks.
         for process in self._lacking_native_stacks(processes):
-            if stacks := self._observer.inspector.native_stacks(process):
+            if stacks := self._observer.inspector.read_native_stacks(process):
                 self._set_native_stacks(process, stacks, "native")
 
-    def native_stacks(self, processes: list[Process], seconds: float) -> None:
+    def run_pystack(self, processes: list[Process], seconds: float) -> None:
         """Run pystack. It stops each process, so the caller must pass only those that bear that."""
         wanted = self._lacking_native_stacks(processes) if is_linux() else []
-        for process, stacks in self._run_on_each("pystack", tools.pystack, wanted, seconds):
+        for process, stacks in self._run_on_each("pystack", tools.run_pystack, wanted, seconds):
             self._set_native_stacks(process, stacks, "pystack")
 
-    def signalled_stacks(self, processes: list[Process], asker: Asker, seconds: float) -> None:
+    def ask_for_stacks_by_signal(
+        self, processes: list[Process], asker: AgentAsker, seconds: float
+    ) -> None:
         """Ask faulthandler and the agent, by signal, in the processes that nothing could read."""
         unread = [process for process in self._live_pythons(processes) if not _has_frames(process)]
         deadline = time.monotonic() + seconds
@@ -108,7 +110,7 @@ class Collector:
                 note = "no Python stack could be read; `hangcheck doctor` says what works here"
             self._add_note(process, note)
 
-    def close(self, snapshot: Snapshot) -> None:
+    def add_notes_and_sources(self, snapshot: Snapshot) -> None:
         """Give the snapshot the notes so far, and the source lines for its new frames."""
         for note, pids in self._pids_by_note.items():
             snapshot.notes.append(process_note(sorted(set(pids)), note))
@@ -119,7 +121,7 @@ class Collector:
         self._pids_by_note.setdefault(note, []).append(process.pid)
 
     def _live_pythons(self, processes: list[Process]) -> list[Process]:
-        pythons = self._observer.pythons
+        pythons = self._observer.python_pids
         return [each for each in processes if each.pid in pythons and each.state != "zombie"]
 
     def _lacking_native_stacks(self, processes: list[Process]) -> list[Process]:
@@ -173,11 +175,11 @@ class Collector:
             thread.frames = self._frames_of(each.stack)
 
     def _frames_of(self, stack: tools.Stack) -> list[Frame]:
-        left_out = omitted(len(stack))
+        left_out = omitted_frame_indexes(len(stack))
         make_frame = self._observer.files.frame
         frames = [make_frame(*place) for index, place in enumerate(stack) if index not in left_out]
         if left_out:
-            frames.insert(left_out.start, gap(len(left_out)))
+            frames.insert(left_out.start, placeholder_frame(len(left_out)))
         return frames
 
     def _set_native_stacks(self, process: Process, stacks: dict[int, list[str]], tool: str) -> None:
@@ -210,7 +212,7 @@ class Collector:
             thread.daemon = thread.ident in daemons
 
     def _ask_faulthandler(
-        self, process: Process, asker: Asker, deadline: float
+        self, process: Process, asker: AgentAsker, deadline: float
     ) -> list[DumpedThread]:
         text = asker.dump_all(process)
         dumped = _parse_faulthandler_dump(text)

@@ -50,7 +50,7 @@ class Files:
         """From now on, take each path to mean what it does to this process."""
         self._current_root = self.roots.get(pid)
 
-    def find(self, path: str) -> str:
+    def openable_path(self, path: str) -> str:
         """Return the path by which hangcheck can open one of the current process's files."""
         return self._current_root.find(path) if self._current_root else path
 
@@ -92,11 +92,11 @@ class Files:
 
     # Whose code a file is
 
-    def is_own(self, file: str) -> bool:
+    def is_users_file(self, file: str) -> bool:
         """Return whether a file is the user's, and not a library's."""
-        return not self.module(self.absolute(file))
+        return not self.library_module(self.absolute(file))
 
-    def module(self, file: str) -> str:
+    def library_module(self, file: str) -> str:
         """Return the dotted name of a library's file, or "" for a file of the user's."""
         module = "" if file in self.scripts else paths.library_module(file)
         if not module or not (site := paths.site_of(file)):
@@ -104,9 +104,9 @@ class Files:
         key = (self._current_root, site)
         if key not in self._own_modules_by_site:
             self._own_modules_by_site[key] = ownership.own_modules(
-                self.find(site), self._own_packages
+                self.openable_path(site), self._own_packages
             )
-        if module in self._own_modules_by_site[key] or ownership.is_named(
+        if module in self._own_modules_by_site[key] or ownership.is_in_packages(
             module, self._own_packages
         ):
             return ""
@@ -124,7 +124,7 @@ class Files:
         if not file.startswith("/") or "/." in file:
             file = self.absolute(file)
         name = self._cell_names.get(file, file)
-        module = self.module(file)
+        module = self.library_module(file)
         frame = Frame(name, line, function, module, user=not module and not name.startswith("<"))
         if frame.user:
             frame.file = paths.relative(name, self.cwd)
@@ -211,13 +211,13 @@ def _lines_around(source: SourceFile, numbers: set[int]) -> dict[int, str]:
     }
 
 
-def omitted(count: int) -> range:
+def omitted_frame_indexes(count: int) -> range:
     """Return which frames to leave out of a stack of this depth. Its two ends tell the story."""
     if count <= _INNER_FRAMES_KEPT + _OUTER_FRAMES_KEPT + 1:
         return range(_INNER_FRAMES_KEPT, 0)
     return range(_INNER_FRAMES_KEPT, count - _OUTER_FRAMES_KEPT)
 
 
-def gap(count: int) -> Frame:
+def placeholder_frame(count: int) -> Frame:
     """Return the frame that stands in for this many omitted ones."""
     return Frame("<omitted>", 0, f"{count} more frames")

@@ -87,7 +87,7 @@ class ExceptionHistory:
         with contextlib.suppress(OSError):
             for entry in os.scandir(self._journal.folder):
                 name, _, suffix = entry.name.partition(".")
-                if suffix not in agent.RAISED:
+                if suffix not in agent.EXCEPTION_SUFFIXES:
                     continue
                 with contextlib.suppress(OSError):
                     info = entry.stat()

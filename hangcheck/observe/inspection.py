@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hangcheck.model.snapshot import Process, Reach, System, Task, Thread
 from hangcheck.observe.cpython.marks import Marks
 from hangcheck.observe.cpython.readings import Reading
-from hangcheck.observe.cpython.usage import Usage
+from hangcheck.observe.cpython.usage import RunCounters
 from hangcheck.observe.files import Files
 from hangcheck.observe.tree import Member
 from hangcheck.scene.beats import Bar, LoopState
@@ -141,18 +141,18 @@ class Inspector(ABC):
         """Return the numbers, texts and lengths in the user's variables, each as `name=value`."""
         return set()
 
-    def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
+    def read_thread_positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         """Return the `Reading.position` of each of these threads that runs Python code.
 
         Return None if no look has yet found an interpreter in the process.
         """
         return {}
 
-    def native_stacks(self, process: Process) -> dict[int, list[str]]:
+    def read_native_stacks(self, process: Process) -> dict[int, list[str]]:
         """Return the native stacks that can be had without a stop, by thread id."""
         return {}
 
-    def modules(self, pid: int) -> dict[str, str]:
+    def read_module_files(self, pid: int) -> dict[str, str]:
         """Return the file of each module that the process has imported."""
         return {}
 
@@ -168,7 +168,7 @@ class Inspector(ABC):
         """Return the connections that a listener has now, or has had within about a minute."""
         return frozenset()
 
-    def usage(self, pid: int, files: Files) -> AbstractContextManager[Usage | None]:
+    def open_usage(self, pid: int, files: Files) -> AbstractContextManager[RunCounters | None]:
         """Open the process for questions on which of its code has run."""
         return nullcontext()
 

@@ -82,7 +82,7 @@ class RankIdentity(NamedTuple):
         return Job(self.id, self.world, state, os.uname().nodename)
 
 
-def identify(
+def identify_rank(
     environment: Environment, pid: int, told: tuple[int, int] | None = None
 ) -> RankIdentity | None:
     """Return the process's place in a job, or None if it is in none.

@@ -16,18 +16,18 @@ from hangcheck.model.secrets import in_command, secret_values
 from hangcheck.model.snapshot import Process, Snapshot, Task, Thread
 from hangcheck.observe import system
 from hangcheck.observe.activity import ActivityTracker
-from hangcheck.observe.ages import AgeTracker, Key
+from hangcheck.observe.ages import ActorKey, AgeTracker
 from hangcheck.observe.bursts import Bursts
 from hangcheck.observe.closer import CloseReader
 from hangcheck.observe.cpython.marks import Marks
-from hangcheck.observe.cpython.reader import LARGEST_ID
+from hangcheck.observe.cpython.reader import LARGEST_THREAD_ID
 from hangcheck.observe.files import Files
 from hangcheck.observe.history import START_TIME_SLACK_SECONDS, ExceptionHistory
 from hangcheck.observe.inspection import LookDepth, SchedulerTotals, View
 from hangcheck.observe.journal import Journal
-from hangcheck.observe.launchers import identify
+from hangcheck.observe.launchers import identify_rank
 from hangcheck.observe.platform import new_inspector
-from hangcheck.observe.source.secrets import in_source
+from hangcheck.observe.source.secrets import secrets_in_source
 from hangcheck.observe.tree import Member, Tree
 from hangcheck.scene.beats import Beats
 
@@ -73,10 +73,10 @@ class Observer:
         self.tree = tree
         self.inspector = new_inspector(tree)
         self.files = Files(cwd, own)
-        self.journal = Journal(journal, self.files, tree.alias) if journal else None
+        self.journal = Journal(journal, self.files, tree.journal_name) if journal else None
         self.history = ExceptionHistory(self.journal) if self.journal else None
-        self.closer = CloseReader(self.inspector, self.files)
-        self.tracker = ActivityTracker(self.closer)
+        self.close_reader = CloseReader(self.inspector, self.files)
+        self.tracker = ActivityTracker(self.close_reader)
         self.ages = AgeTracker()
 
         # The caller may set these four.
@@ -90,7 +90,7 @@ class Observer:
 
         self.secrets = secret_values(os.environ)
         """The values to mask, which never enter a snapshot."""
-        self.pythons: set[int] = set()
+        self.python_pids: set[int] = set()
         """The pids of the processes that ran Python at the last look."""
         self.before_profile: list[Snapshot] = []
         """The quick snapshots that the last profile began with. A move shows only in the next."""
@@ -120,7 +120,7 @@ class Observer:
         """
         return self._take_full_snapshot(settle, {})
 
-    def profile(self) -> Snapshot:
+    def take_profile(self) -> Snapshot:
         """Sample the busy threads before taking a snapshot, to tell work from spinning."""
         self.before_profile = [self.take_quick_snapshot()]
         time.sleep(_PROFILE_GAP_SECONDS)
@@ -193,7 +193,7 @@ class Observer:
         if not self._last_readings:  # A program that has always computed has never been read.
             self.take_quick_snapshot()
         beats = Beats(time.time(), [], [])
-        for pid in [pid for pid in pids if pid in self.pythons][:_MOST_LEADING_PROCESSES]:
+        for pid in [pid for pid in pids if pid in self.python_pids][:_MOST_LEADING_PROCESSES]:
             bars, loops = self.inspector.read_beats(pid, self.files)
             beats.bars.extend(bars)
             beats.loops.extend(loops)
@@ -203,21 +203,23 @@ class Observer:
         """Tell `ages` which request each thread and task is at just now."""
         now = time.monotonic()
         clocks = {(pid, tid): clock for pid, tid, clock in self.tree.thread_clocks(pids)}
-        marks: dict[Key, Marks] = {}
-        for pid in self.pythons.intersection(pids):
+        marks: dict[ActorKey, Marks] = {}
+        for pid in self.python_pids.intersection(pids):
             tids = {tid for owner, tid in clocks if owner == pid}
             tids_that_ran = {tid for tid in tids if self.ages.has_run((pid, tid), clocks[pid, tid])}
             by_number = self.inspector.read_marks(pid, tids, tids_that_ran, self.files)
             marks |= {(pid, number): each for number, each in by_number.items()}
         self.ages.note_sample(clocks, marks, now)
 
-    def read_places(self, keys: list[Key]) -> dict[Key, Hashable]:
+    def read_positions(self, keys: list[ActorKey]) -> dict[ActorKey, Hashable]:
         """Return where these threads and tasks are. A thread with no Python code is left out."""
-        places: dict[Key, Hashable] = {}
+        places: dict[ActorKey, Hashable] = {}
         for pid in {pid for pid, _ in keys}:
             numbers = {number for owner, number in keys if owner == pid}
-            task_keys = [number for number in numbers if number > LARGEST_ID]
-            positions = dict(self.inspector.positions(pid, numbers.difference(task_keys)) or {})
+            task_keys = [number for number in numbers if number > LARGEST_THREAD_ID]
+            positions = dict(
+                self.inspector.read_thread_positions(pid, numbers.difference(task_keys)) or {}
+            )
             if task_keys:
                 positions |= self.inspector.read_task_positions(pid, task_keys, self.files)
             is_new_process = pid not in self._last_readings
@@ -248,14 +250,16 @@ class Observer:
             depth, with_secrets=self.on_secrets is not None, samples_crowds=self.samples_crowds
         )
         now = time.monotonic()
-        clocks = {member: self.tree.cpu(member.pid) for member in members}
+        clocks = {member: self.tree.process_clock(member.pid) for member in members}
         views = self._update_views(clocks, depth)
         pids_that_ran = {
             member.pid
             for member, clock in clocks.items()
             if self._clocks_after_last_look.get(member, clock) != clock
         }
-        self._clocks_after_last_look = {member: self.tree.cpu(member.pid) for member in members}
+        self._clocks_after_last_look = {
+            member: self.tree.process_clock(member.pid) for member in members
+        }
 
         snapshot = Snapshot(
             [view.process for view in views], self.origin, time.time(), self.files.cwd
@@ -295,7 +299,7 @@ class Observer:
             views[process.pid] = fresh
             fresh.is_thorough = depth.thorough
             self._add_journal_entries(fresh)
-            if process.rank is None and (identity := identify(fresh.environment, process.pid)):
+            if process.rank is None and (identity := identify_rank(fresh.environment, process.pid)):
                 process.rank, process.world = identity.rank, identity.world
         self._last_readings = readings = {
             member.pid: _LastReading(member, clock, view)
@@ -303,7 +307,7 @@ class Observer:
             if (view := views[member.pid])
         }
         self.files.roots = {pid: root for pid, root in self.files.roots.items() if pid in readings}
-        self.pythons = {pid for pid, last in readings.items() if last.view.is_python}
+        self.python_pids = {pid for pid, last in readings.items() if last.view.is_python}
         return [last.view for last in readings.values()]
 
     def _copy_view_if_unchanged(
@@ -361,9 +365,9 @@ class Observer:
 
     def note_secrets_in(self, files: list[str]) -> None:
         """Note the secrets that are written in the user's own code among these files."""
-        users_files = [file for file in dict.fromkeys(files) if self.files.is_own(file)]
+        users_files = [file for file in dict.fromkeys(files) if self.files.is_users_file(file)]
         for file in users_files[:_MOST_FILES_SEARCHED_FOR_SECRETS]:
-            self.secrets |= in_source(self.files.source(file))
+            self.secrets |= secrets_in_source(self.files.source(file))
 
     def _find_secrets(self, snapshot: Snapshot, views: list[View]) -> set[str]:
         """Search all the places that a report's secrets come from."""
@@ -372,7 +376,7 @@ class Observer:
         for view in views:
             self.secrets |= secret_values(view.environment) | view.secrets
             in_arguments |= in_command(view.process.argv)
-            files.update(self.inspector.modules(view.process.pid).values())
+            files.update(self.inspector.read_module_files(view.process.pid).values())
         self.note_secrets_in(sorted(files - self._files_searched_for_secrets))
         self._files_searched_for_secrets |= files
         return self.secrets | in_arguments
@@ -396,7 +400,9 @@ class Observer:
     def _describe_system(self, snapshot: Snapshot, view: View) -> None:
         snapshot.system = replace(view.system)
         self.files.use_root_of(view.process.pid)
-        folders = [self.files.find(path) for path in view.import_path if os.path.isabs(path)]
+        folders = [
+            self.files.openable_path(path) for path in view.import_path if os.path.isabs(path)
+        ]
         system.fill_in(snapshot.system, view.process.pid, folders, view.environment)
 
 

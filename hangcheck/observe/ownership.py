@@ -16,7 +16,7 @@ from hangcheck.libraries import known
 from hangcheck.model import paths
 
 
-def is_named(module: str, names: Iterable[str]) -> bool:
+def is_in_packages(module: str, names: Iterable[str]) -> bool:
     """Return whether the module is one of these packages, or lies inside one."""
     return any(f"{module}.".startswith(f"{name}.") for name in names)
 

@@ -31,11 +31,11 @@ class PortableTree(Tree):
         self._marker = os.urandom(8).hex()
         return {_MARKER_VARIABLE: self._marker}
 
-    def alias(self, pid: int) -> str:
+    def journal_name(self, pid: int) -> str:
         # On a Linux that is made to take this path, the agent still names its pid namespace.
         with contextlib.suppress(OSError):
             return f"{pid}-{os.stat('/proc/self/ns/pid').st_ino}"
-        return super().alias(pid)
+        return super().journal_name(pid)
 
     def members(self) -> list[Member]:
         everyone = _list_other_processes()
@@ -56,12 +56,12 @@ class PortableTree(Tree):
             return psutil.Process(member.pid).environ().get(_MARKER_VARIABLE) == self._marker
         return False
 
-    def cpu(self, pid: int) -> int | None:
+    def process_clock(self, pid: int) -> int | None:
         with contextlib.suppress(psutil.Error):
             return _cpu_ns(psutil.Process(pid))
         return None
 
-    def send(self, member: Member, number: int) -> None:
+    def send_signal(self, member: Member, number: int) -> None:
         with contextlib.suppress(psutil.Error):
             if (process := psutil.Process(member.pid)).create_time() == member.start:
                 process.send_signal(number)

@@ -34,7 +34,9 @@ def gather(
     root = _project_root(main_file, files.cwd)
     packed_paths = {file: _packed_path(name, file, root) for name, file in user_modules.items()}
     existing = {
-        name: file for name, file in user_modules.items() if os.path.exists(files.find(file))
+        name: file
+        for name, file in user_modules.items()
+        if os.path.exists(files.openable_path(file))
     }
     withheld = set(existing.values())
     if with_code:
@@ -44,9 +46,9 @@ def gather(
     _add_code(project, existing, packed_paths, withheld, files)
     if argv := next((process.argv for process in snapshot.processes if process.python), []):
         project.command = _portable_command(argv, files.cwd, packed_paths)
-    if commit := git.read_commit(files.find(root)):
+    if commit := git.read_commit(files.openable_path(root)):
         project.commit = commit
-        project.dirty = git.has_changes(files.find(root))
+        project.dirty = git.has_changes(files.openable_path(root))
     return project
 
 
@@ -56,7 +58,7 @@ def _user_modules(modules: Mapping[str, str], files: Files) -> dict[str, str]:
     for name, path in modules.items():
         file = os.path.normpath(os.path.join(files.cwd, path))
         is_source = path.endswith(".py") or name in _MAIN_MODULES
-        if is_source and files.is_own(file) and not name.startswith(_START_UP_MODULES):
+        if is_source and files.is_users_file(file) and not name.startswith(_START_UP_MODULES):
             user_modules[name] = file
     if files.scripts:  # At exit, the main module no longer has its file.
         user_modules.setdefault("__main__", min(files.scripts))
@@ -108,7 +110,7 @@ def _private_files(user_files: list[str], main_file: str, files: Files) -> set[s
     """Return the files that git ignores, and those that are closed to others."""
 
     def is_closed_to_others(file: str) -> bool:
-        return not os.stat(files.find(file)).st_mode & (stat.S_IRGRP | stat.S_IROTH)
+        return not os.stat(files.openable_path(file)).st_mode & (stat.S_IRGRP | stat.S_IROTH)
 
     ignored = _ignored_by_git(user_files, main_file, files)
     if main_file in user_files and is_closed_to_others(main_file):
@@ -119,12 +121,14 @@ def _private_files(user_files: list[str], main_file: str, files: Files) -> set[s
 def _ignored_by_git(user_files: list[str], main_file: str, files: Files) -> set[str]:
     """A file that is reached through a link is ignored if either the link or its target is."""
     # An installed package counts as the user's only by their word, and git ignores its folder.
-    locations = [(file, files.find(file)) for file in user_files if not paths.site_of(file)]
+    locations = [
+        (file, files.openable_path(file)) for file in user_files if not paths.site_of(file)
+    ]
     locations += [(file, os.path.realpath(path)) for file, path in locations]
     names_by_folder: dict[str, set[str]] = {}
     for _, path in locations:
         names_by_folder.setdefault(os.path.dirname(path), set()).add(os.path.basename(path))
-    main_repository = git.repository_of(os.path.dirname(files.find(main_file)))
+    main_repository = git.repository_of(os.path.dirname(files.openable_path(main_file)))
     ignored_paths = {
         os.path.join(folder, name)
         for folder, names in names_by_folder.items()
@@ -140,11 +144,11 @@ def _requirements(modules: Mapping[str, str], files: Files) -> dict[str, list[st
         # A private top-level module was loaded by some .pth file, and no one's code asked for it.
         if name.startswith("_") or name.partition(".")[0] in sys.stdlib_module_names:
             continue
-        if (site := paths.site_of(file)) and not files.is_own(file):
+        if (site := paths.site_of(file)) and not files.is_users_file(file):
             loaded_by_site.setdefault(site, set()).add(file.removeprefix(site))
     requirements: dict[str, list[str]] = {}
     for site, loaded_files in loaded_by_site.items():
-        requirements |= ownership.pinned_requirements(files.find(site), loaded_files)
+        requirements |= ownership.pinned_requirements(files.openable_path(site), loaded_files)
     return requirements
 
 

@@ -17,7 +17,7 @@ _HOST_PID_NAMESPACE = "pid:[4026531836]"
 
 class Sandbox(NamedTuple):
     name: str
-    cost: str
+    limitations: str
     """The sentences that `hangcheck doctor` prints after "This runs inside NAME."."""
     hides_waits: bool = False
 
@@ -27,7 +27,7 @@ def has_foreign_proc() -> bool:
     return _read_link("/proc/self") not in ("", str(os.getpid()))
 
 
-def sandbox() -> Sandbox | None:
+def detect_sandbox() -> Sandbox | None:
     """Return the sandbox around this process, or None if there is no sign of one."""
     if os.uname().version == _GVISOR_KERNEL_VERSION:
         return Sandbox(

@@ -96,7 +96,7 @@ def runs_unread_event_loop(process: Process, thread: Thread, reading: Reading | 
     call = thread.syscall
     if not call or call.call != "poll" or not call.timed or not thread.frames:
         return False
-    if reading and reading.is_whole:
+    if reading and reading.works_only_in_tasks:
         return False
     callers = (frame for frame in thread.frames if frame.module not in ("selectors", "select"))
     module = next(callers, thread.frames[0]).module

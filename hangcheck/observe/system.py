@@ -17,7 +17,7 @@ _IMPORT_NAMES = {"grpcio": "grpc", "scikit-learn": "sklearn", "pyzmq": "zmq", "p
 """These common distributions are imported under another name."""
 
 
-def is_shown(variable: str) -> bool:
+def is_reported_variable(variable: str) -> bool:
     """Return whether a report may show the value of this environment variable."""
     return bool(_RELEVANT_VARIABLE.fullmatch(variable)) and not is_secret_name(variable)
 
@@ -53,5 +53,5 @@ def fill_in(system: System, pid: int, import_path: list[str], environment: dict[
         name for name in system.packages if name in modules or _IMPORT_NAMES.get(name) in modules
     ]
     system.environment = {
-        name: value for name, value in sorted(environment.items()) if is_shown(name)
+        name: value for name, value in sorted(environment.items()) if is_reported_variable(name)
     }

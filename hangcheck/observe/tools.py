@@ -37,7 +37,7 @@ class DumpedThread:
     stack: Stack = field(default_factory=list)
 
 
-def py_spy(pid: int, seconds: float) -> tuple[list[DumpedThread], str]:
+def run_py_spy(pid: int, seconds: float) -> tuple[list[DumpedThread], str]:
     """Return the Python stacks, and py-spy's own output. The process is not disturbed."""
     beside_hangcheck = shutil.which("py-spy", path=sysconfig.get_path("scripts"))
     program = os.environ.get("HANGCHECK_PY_SPY") or beside_hangcheck or shutil.which("py-spy")
@@ -60,7 +60,7 @@ def py_spy(pid: int, seconds: float) -> tuple[list[DumpedThread], str]:
     return threads, text
 
 
-def pystack(pid: int, seconds: float) -> dict[int, list[str]]:
+def run_pystack(pid: int, seconds: float) -> dict[int, list[str]]:
     """Return the native frames by thread id, innermost first. The process is stopped meanwhile."""
     override = os.environ.get("HANGCHECK_PYSTACK")
     command = [override] if override else import_path.command("hangcheck.observe.pystack_helper")
@@ -87,7 +87,7 @@ def _run_tool(name: str, command: list[str], seconds: float) -> str:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            env=agent.left_out(),
+            env=agent.environment_without_agent(),
             start_new_session=True,
         )
     except OSError as error:

@@ -22,11 +22,11 @@ class Tree(ABC):
     """A root process and its descendants. The defaults are for a platform that cannot tell."""
 
     root = 0
-    ignored: set[int]
+    helper_pids: set[int]
     """The pids of hangcheck's own helpers, which are no part of the tree."""
 
     def __init__(self) -> None:
-        self.ignored = set()
+        self.helper_pids = set()
         self._reaped_orphans = 0
 
     @abstractmethod
@@ -41,16 +41,16 @@ class Tree(ABC):
         """Return the tree as it is now: the root first, and parents before their children."""
 
     @abstractmethod
-    def cpu(self, pid: int) -> int | None:
+    def process_clock(self, pid: int) -> int | None:
         """Return the nanoseconds of CPU that a process has used, or None once it is gone."""
 
     @abstractmethod
-    def send(self, member: Member, number: int) -> None:
+    def send_signal(self, member: Member, number: int) -> None:
         """Signal a member, unless its pid now belongs to another process."""
 
     def note_reaped(self, pid: int) -> None:
         """Record that hangcheck has waited for a child of its own, other than the root."""
-        if pid not in self.ignored:
+        if pid not in self.helper_pids:
             self._reaped_orphans += 1
 
     def count_ended_orphans(self, members: list[Member]) -> int:
@@ -58,7 +58,7 @@ class Tree(ABC):
         orphans = (each for each in members if each.ppid == os.getpid() and each.pid != self.root)
         return self._reaped_orphans + len([orphan for orphan in orphans if orphan.zombie])
 
-    def alias(self, pid: int) -> str:
+    def journal_name(self, pid: int) -> str:
         """Return the name that the agent in a process gives its files, as `PID-NAMESPACE`."""
         return f"{pid}-0"
 
@@ -74,11 +74,11 @@ class Tree(ABC):
         """Return the nanoseconds of CPU that a thread has used, or None if that is not known."""
         return None
 
-    def main_cpu(self) -> int | None:
+    def main_thread_clock(self) -> int | None:
         """Return the `thread_clock` of the root's main thread."""
         return None
 
-    def resident(self, pid: int) -> int:
+    def resident_bytes(self, pid: int) -> int:
         """Return the bytes of memory that a process has in RAM, or 0 if that is not known."""
         return 0
 
@@ -106,7 +106,7 @@ class Tree(ABC):
         """Return who may read a process: 0 for its user, 1 for its ancestors, or else only root."""
         return 0
 
-    def ptracer(self) -> int:
+    def ptracer_pid(self) -> int:
         """Return the pid that the program must name for py-spy and pystack to read it, or 0."""
         return os.getpid() if self.yama_scope() == 1 else 0
 
@@ -116,7 +116,7 @@ class Tree(ABC):
         for member in sorted(everyone, key=lambda member: (member.start, member.pid)):
             children.setdefault(member.ppid, []).append(member)
         members = sorted(tops, key=lambda member: (member.pid != self.root, member.start))
-        seen = {member.pid for member in members} | self.ignored
+        seen = {member.pid for member in members} | self.helper_pids
         for member in members:  # The list grows as it is walked.
             new = [child for child in children.get(member.pid, ()) if child.pid not in seen]
             seen.update(child.pid for child in new)

@@ -20,7 +20,7 @@ from hangcheck.model.races import Risk
 from hangcheck.model.secrets import secret_values
 from hangcheck.observe.files import Files
 from hangcheck.races import log, risks, settings, story
-from hangcheck.races.aim import Aim
+from hangcheck.races.aim import SeedChooser
 from hangcheck.render import text
 from hangcheck.render.publish import Publisher
 from hangcheck.render.redact import local_redactor
@@ -29,7 +29,7 @@ from hangcheck.watching.settings import for_guards
 _FROM_WORKER = "hangcheck_risks"
 
 
-class Probing:
+class ProbePlugin:
     def __init__(self, folder: str, predict: bool, runs: int) -> None:
         self._folder, self._predict, self._runs = folder, predict, runs
         self._options = options = for_guards()
@@ -48,7 +48,7 @@ class Probing:
         self._probe.shake.flush()
         found = log.read(self._folder)
         if self._predict:
-            self._keep(risks.risks(found, self._files))
+            self._keep(risks.find_risks(found, self._files))
             self._is_cut_short |= found.is_cut_short
         settings.clear(self._folder)
         self._begin(None)
@@ -85,7 +85,7 @@ class Probing:
                     reports[-1] = pytest.TestReport.from_item_and_call(item, call)
                 break
             if run == 1:
-                plans = Aim(found, self._files).seeds()
+                plans = SeedChooser(found, self._files).seeds()
         for report in reports:
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
@@ -94,7 +94,7 @@ class Probing:
     def _explain(
         self, item: pytest.Item, reports: list[Any], run: int, seed: str, found: log.Log
     ) -> None:
-        shaking = story.shaking(seed, found, self._files)
+        shaking = story.describe_pauses(seed, found, self._files)
         again = shlex.join(["hangcheck", "run", "--shake", seed, "--", "pytest", item.nodeid])
         how = f"when {shaking.words}" if shaking.pauses else "with no pause"
         words = f"Run {run} of {self._runs} failed {how}.\nAgain: {again}"

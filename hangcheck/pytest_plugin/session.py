@@ -89,9 +89,11 @@ class Session:
                     "--hangcheck-predict and --hangcheck-shake need hangcheck installed beside "
                     "pytest, and no `run --pytest`. Or use `run --predict` or `repeat --shake`."
                 )
-            from .probing import Probing
+            from .probing import ProbePlugin
 
-            probing = Probing(guard.channel.folder, given.hangcheck_predict, given.hangcheck_shake)
+            probing = ProbePlugin(
+                guard.channel.folder, given.hangcheck_predict, given.hangcheck_shake
+            )
             plugins.register(probing, "hangcheck-probing")
         return guard
 

@@ -40,7 +40,7 @@ def _place_before_last_lock(step: RunStep) -> int:
     return [0, *before_calls][min(items_before_last, len(before_calls))]
 
 
-class Aim:
+class SeedChooser:
     def __init__(self, log: Log, files: Files, salt: int = 0) -> None:
         """`log` is that of a run with no pause. `salt` varies the pauses made by chance."""
         self._log = log

@@ -7,7 +7,7 @@ from hangcheck.model import paths
 from hangcheck.model.races import Risk, RiskLine
 from hangcheck.model.snapshot import Frame
 from hangcheck.observe.files import Files
-from hangcheck.observe.ownership import is_named
+from hangcheck.observe.ownership import is_in_packages
 from hangcheck.races.hazards import ForkHazard, Hazard, RingHazard, WaitHazard, find_hazards
 from hangcheck.races.log import Fact, ForkFact, LockKey, Log, Reentry, Stack, TakeFact
 
@@ -40,7 +40,9 @@ class _RiskWriter:
     def _lock_caller(self, stack: Stack) -> Frame | None:
         """Return the frame that made or took a lock, past the standard library's own frames."""
         frames = self._frames(stack)
-        return next((each for each in frames if not is_named(each.module, _LOCK_MACHINERY)), None)
+        return next(
+            (each for each in frames if not is_in_packages(each.module, _LOCK_MACHINERY)), None
+        )
 
     def _line(self, stack: Stack, text: str) -> RiskLine:
         """Attach a text to the stack's line of the user's code, or else to its innermost line."""
@@ -122,7 +124,9 @@ class _RiskWriter:
     def describe_fork_after_runtimes(self, fork: ForkFact) -> Iterator[Risk]:
         """Yield a risk for each native runtime that had started before a fork of the user's."""
         safe_forkers = list(libraries.known().with_trait("forks safely"))
-        is_safe = any(is_named(frame.module, safe_forkers) for frame in self._frames(fork.stack))
+        is_safe = any(
+            is_in_packages(frame.module, safe_forkers) for frame in self._frames(fork.stack)
+        )
         if is_safe or not self._user_frame(fork.stack):
             return
         for name, started_at in fork.runtimes.items():
@@ -154,7 +158,7 @@ def _all_risks(log: Log, writer: _RiskWriter) -> Iterator[Risk]:
     yield from map(writer.describe_reentry, log.reentries)
 
 
-def risks(log: Log, files: Files) -> list[Risk]:
+def find_risks(log: Log, files: Files) -> list[Risk]:
     """Return the risks of a hang that the log shows, with one for each kind and set of lines."""
     distinct: dict[tuple[str, frozenset[str]], Risk] = {}
     for risk in _all_risks(log, _RiskWriter(files)):

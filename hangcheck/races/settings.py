@@ -16,7 +16,7 @@ _REMEDY_FILE = "probe.remedy"
 _SETTINGS_FILE = "probe.settings"
 
 
-def ask_for(folder: str, patches: tuple[tuple[str, str], ...]) -> None:
+def request_patches(folder: str, patches: tuple[tuple[str, str], ...]) -> None:
     """Have the run that is given this folder patch some modules as they are imported.
 
     Each patch is a module's name, and code that gets the module as `module`.

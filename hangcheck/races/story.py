@@ -134,7 +134,7 @@ class _PauseNarrator:
         return Pause(place, round(seconds, 3), words, seeds.spell([pause.planned]))
 
 
-def shaking(seed: str, log: Log, files: Files) -> Shaking:
+def describe_pauses(seed: str, log: Log, files: Files) -> Shaking:
     """Describe the pauses of a run. A pause that was made several times is told the first time."""
     first_of_each = {pause.planned: pause for pause in reversed(log.pauses)}
     pauses = sorted(first_of_each.values(), key=lambda pause: pause.visit.time)

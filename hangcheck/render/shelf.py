@@ -18,7 +18,7 @@ _OWN_FILES = (
 
 
 @dataclass(slots=True)
-class Group:
+class SavedHang:
     fingerprint: str
     count: int
     kind: str
@@ -29,16 +29,16 @@ class Group:
     summary: str
 
 
-def _read(folder: str) -> Group:
+def _read(folder: str) -> SavedHang:
     """The snapshot is most of a report, and is not needed here, so it is not validated."""
     with open(os.path.join(folder, "report.json"), "rb") as file:
         data = json.load(file)
     found = codec.validate(Diagnosis, data["diagnosis"])
     when = round(data.get("started", 0) + data.get("seconds", 0), 3) or os.path.getmtime(folder)
-    return Group(found.fingerprint, 1, found.kind, when, when, folder, found.summary)
+    return SavedHang(found.fingerprint, 1, found.kind, when, when, folder, found.summary)
 
 
-def groups(parent: str) -> tuple[list[Group], list[str]]:
+def groups(parent: str) -> tuple[list[SavedHang], list[str]]:
     """Return the groups, the latest first, and the folders whose report cannot be read."""
     try:
         folders = [os.path.join(parent, name) for name in os.listdir(parent)]
@@ -50,7 +50,7 @@ def groups(parent: str) -> tuple[list[Group], list[str]]:
             reports.append(_read(folder))
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             damaged.append(folder)
-    found: dict[str, Group] = {}
+    found: dict[str, SavedHang] = {}
     for each in sorted(reports, key=lambda each: -each.last):
         if (group := found.setdefault(each.fingerprint, each)) is not each:
             group.count, group.first = group.count + 1, each.first

@@ -15,7 +15,7 @@ from hangcheck.errors import HangcheckError
 from hangcheck.model.report import FORMAT, Report
 from hangcheck.monitor import deadline
 from hangcheck.monitor.loop import ATTACH_SECONDS, Monitor
-from hangcheck.observe.launchers import identify
+from hangcheck.observe.launchers import identify_rank
 from hangcheck.observe.platform import new_tree
 from hangcheck.render.publish import Publisher
 from hangcheck.watching import job_folder, merge
@@ -131,7 +131,7 @@ class Target:
     def check_readable(self, verdict: Verdict) -> None:
         """Fail if the program's Python cannot be read, and note what else is missing."""
         snapshot = verdict.snapshot
-        if not self.examiner.observer.pythons:
+        if not self.examiner.observer.python_pids:
             snapshot.notes.append(
                 "This is not a Python program, so only the kernel's view is shown."
             )
@@ -159,7 +159,7 @@ class Target:
         report = Report(FORMAT, "observed", None, __version__, self.command, self.started, seconds)
         root = verdict.snapshot.processes[0]
         told = None if root.rank is None else (root.rank, root.world)
-        if identity := identify(self.environment, self.pid, told):
+        if identity := identify_rank(self.environment, self.pid, told):
             report.job = identity.job(verdict.as_rank(identity.rank))
         return with_evidence(report, verdict, self.examiner, self._with_code)
 

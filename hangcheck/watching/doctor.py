@@ -10,10 +10,10 @@ from typing import NamedTuple
 from hangcheck import agent
 from hangcheck.model.snapshot import Process
 from hangcheck.observe import tools
-from hangcheck.observe.asking import Asker
+from hangcheck.observe.asking import AgentAsker
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import is_linux, new_tree
-from hangcheck.observe.sandbox import sandbox
+from hangcheck.observe.sandbox import detect_sandbox
 
 # It ends by itself once hangcheck's end of its stdin closes.
 _SUBJECT = """
@@ -38,7 +38,7 @@ def _access_advice() -> str:
         return (
             "This needs Linux. Here --timeout and --stall give faulthandler's stacks, and no proof."
         )
-    if (inside := sandbox()) and inside.hides_waits:
+    if (inside := detect_sandbox()) and inside.hides_waits:
         return f"{inside.name} does not offer this."
     if (scope := new_tree().yama_scope()) > 1:
         return f"Yama's ptrace_scope is {scope}: use sudo, or boot with kernel.yama.ptrace_scope=1."
@@ -84,14 +84,14 @@ def _checks(observer: Observer, process: Process) -> Iterator[Check]:
     yield _tool(
         "py-spy",
         "optional: stacks of a Python too new for this release",
-        lambda: tools.py_spy(process.pid, 10)[0],
+        lambda: tools.run_py_spy(process.pid, 10)[0],
     )
     yield _tool(
         "pystack",
         "native stacks: needed to prove a JAX hang",
-        lambda: tools.pystack(process.pid, 20),
+        lambda: tools.run_pystack(process.pid, 20),
     )
-    dump = Asker(observer.tree, observer.journal).dump_all(process) if observer.journal else ""
+    dump = AgentAsker(observer.tree, observer.journal).dump_all(process) if observer.journal else ""
     yield Check(
         "faulthandler",
         "File" in dump,
@@ -115,7 +115,9 @@ def _checks(observer: Observer, process: Process) -> Iterator[Check]:
 def examine() -> list[Check]:
     with tempfile.TemporaryDirectory(prefix="hangcheck-") as journal:
         tree = new_tree()
-        environment = agent.added_to(dict(os.environ), agent.variables(journal, tree.ptracer()))
+        environment = agent.environment_with_agent(
+            dict(os.environ), agent.settings_variable(journal, tree.ptracer_pid())
+        )
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [sys.executable, "-c", _SUBJECT], stdin=pipe, stdout=pipe, env=environment

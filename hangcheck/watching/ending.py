@@ -33,13 +33,13 @@ def end_tree(
         deadline = time.monotonic() + seconds
         while (members := alive(spared)) and time.monotonic() < deadline:
             for member in members if number else ():
-                tree.send(member, number)
+                tree.send_signal(member, number)
             time.sleep(0.005)
         return members
 
     for member in alive(tidiers):  # Parents first, so that none reacts to a child's death.
-        tree.send(member, signal.SIGTERM)
-        tree.send(member, signal.SIGCONT)
+        tree.send_signal(member, signal.SIGTERM)
+        tree.send_signal(member, signal.SIGCONT)
     due = time.monotonic() + kill_after
     while wait(min(_GRACE, due - time.monotonic()), tidiers):
         if time.monotonic() >= due or not needs_time():

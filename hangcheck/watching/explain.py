@@ -10,7 +10,7 @@ from hangcheck.errors import HangcheckError, reason
 from hangcheck.model.report import FORMAT, Report
 from hangcheck.model.snapshot import Snapshot
 from hangcheck.observe.files import Files
-from hangcheck.observe.ownership import is_named
+from hangcheck.observe.ownership import is_in_packages
 from hangcheck.observe.platform import read_core
 
 _ADD_SOURCE = "Add --source DIR: the dump lacks the lines that show what each thread waits for."
@@ -23,7 +23,7 @@ _ELF, _PICKLE = b"\x7fELF", (b"\x80\x02", b"\x80\x04", b"\x80\x05")
 
 def _with_own(snapshot: Snapshot, own: tuple[str, ...]) -> Snapshot:
     for party in (party for process in snapshot.processes for party in process.threads_and_tasks):
-        for frame in (frame for frame in party.frames if is_named(frame.module, own)):
+        for frame in (frame for frame in party.frames if is_in_packages(frame.module, own)):
             frame.module, frame.user = "", True
     return snapshot
 

@@ -33,7 +33,7 @@ class _TooSlow(Exception):
     pass
 
 
-class _Search:
+class _PatternSearch:
     """The helper process's side. It writes its findings to `times`, which is shared memory."""
 
     def __init__(self, pattern: re.Pattern[str], times: "memoryview[float]") -> None:
@@ -92,7 +92,7 @@ class Matcher:
         # Each stream has a pipe of its own, so that their lines do not run into each other.
         pipes = {stream: os.pipe() for stream in (1, 2)}
         readers = [reader for reader, _ in pipes.values()]
-        search = _Search(re.compile(pattern), self._times)
+        search = _PatternSearch(re.compile(pattern), self._times)
         self.pid = fork_helper("output-matcher", readers, lambda: search.serve(readers))
         self._writers = {stream: writer for stream, (_, writer) in pipes.items()}
         self._budgets = {s: Budget(time.monotonic(), _WAIT_STOCK, _WAIT_SHARE) for s in pipes}

@@ -21,11 +21,11 @@ class Probing:
         found, options = log.read(self.folder), self._options
         source = Files(files.working_folder(), options.own)
         if options.predict:
-            report.risks = risks.risks(found, source)
+            report.risks = risks.find_risks(found, source)
             if found.is_cut_short and not options.quiet:
                 console.complain(risks.CUT_SHORT)
         if options.shake:
-            report.shaking = story.shaking(options.shake, found, source)
+            report.shaking = story.describe_pauses(options.shake, found, source)
             if (
                 not found.pauses
                 and options.shake != "0"

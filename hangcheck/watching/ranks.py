@@ -24,7 +24,7 @@ from hangcheck.model.snapshot import PastEvent
 from hangcheck.monitor.examiner import Examiner
 from hangcheck.monitor.incidents import Event, Incident
 from hangcheck.monitor.loop import Monitor
-from hangcheck.observe.launchers import identify
+from hangcheck.observe.launchers import identify_rank
 from hangcheck.watching import job_folder, merge
 from hangcheck.watching.reporter import Reporter
 
@@ -47,7 +47,7 @@ class RankWatch:
     def __init__(
         self, folder: str, monitor: Monitor, reporter: Reporter, linger: Callable[[bool], bool]
     ) -> None:
-        identity = identify(os.environ, os.getpid())
+        identity = identify_rank(os.environ, os.getpid())
         if identity is None:
             raise HangcheckError(
                 "--job needs a rank: start hangcheck under mpirun, srun or torchrun --no-python, "

@@ -13,7 +13,7 @@ from hangcheck.model.job import Job
 from hangcheck.model.report import FORMAT, Load, Outcome, Report
 from hangcheck.monitor import deadline
 from hangcheck.observe import project
-from hangcheck.observe.launchers import identify
+from hangcheck.observe.launchers import identify_rank
 from hangcheck.render.publish import Publisher
 from hangcheck.render.shelf import Shelf
 from hangcheck.render.view import request_lines
@@ -231,5 +231,5 @@ def _load(pid: int, samples: list[tuple[float, int, int]]) -> Load:
 
 def _job(verdict: "Verdict") -> Job | None:
     """A rank's report can be merged later, whether or not it was run with --job."""
-    identity = identify(os.environ, os.getpid())
+    identity = identify_rank(os.environ, os.getpid())
     return identity and identity.job(verdict.as_rank(identity.rank))

@@ -21,7 +21,7 @@ _LONG_TRY = 300.0
 """A try that worked for this many seconds has made progress, whatever its variables show."""
 
 
-class Hang(NamedTuple):
+class TryEnding(NamedTuple):
     """How one try ended."""
 
     fingerprint: str = ""
@@ -31,7 +31,7 @@ class Hang(NamedTuple):
     gave_sign: bool | None = None
     """Whether the user's own sign of progress came; None if the user has named none."""
 
-    def repeats(self, earlier: "Hang") -> bool:
+    def repeats(self, earlier: "TryEnding") -> bool:
         """Whether this is the earlier hang again, with no progress between the two."""
         if self.fingerprint != earlier.fingerprint:
             return False
@@ -46,7 +46,7 @@ class Tries(NamedTuple):
     restarts: int
     began: float
     """The monotonic time of the first start, from which --timeout counts."""
-    last: Hang = Hang()
+    last: TryEnding = TryEnding()
     notifier: int = 0
     """The descriptor that leads to the notifier, if there is one."""
 
@@ -55,9 +55,9 @@ class Tries(NamedTuple):
         if (text := os.environ.pop(_VARIABLE, None)) is None:
             return cls(0, time.monotonic())
         restarts, began, last, notifier = json.loads(text)
-        return cls(restarts, began, Hang(*last), notifier)
+        return cls(restarts, began, TryEnding(*last), notifier)
 
-    def pause_before_next(self, hang: Hang, most: int, time_left: float) -> float | None:
+    def pause_before_next(self, hang: TryEnding, most: int, time_left: float) -> float | None:
         """Return the seconds to wait, or None if there is to be no other try, and say so."""
         pause = min(_FIRST_PAUSE * 2 ** min(self.restarts, 10), _LONGEST_PAUSE)
         if self.restarts >= most:
@@ -73,7 +73,7 @@ class Tries(NamedTuple):
         console.complain(f"no restart, since {why}")
         return None
 
-    def begin_next(self, hang: Hang, notifier: int) -> NoReturn:
+    def begin_next(self, hang: TryEnding, notifier: int) -> NoReturn:
         environment = dict(os.environ)
         launch.undo_locale_coercion(environment)
         environment[_VARIABLE] = json.dumps(Tries(self.restarts + 1, self.began, hang, notifier))

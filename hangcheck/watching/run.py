@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from hangcheck.watching.probing import Probing
     from hangcheck.watching.ranks import RankWatch
     from hangcheck.watching.reporter import Reporter
-    from hangcheck.watching.restarts import Hang, Tries
+    from hangcheck.watching.restarts import Tries, TryEnding
     from hangcheck.watching.signs import Signs
 
 _CTRL_C_SECONDS = 2.5
@@ -64,7 +64,7 @@ def _try_once(
     timers: launch.Timers,
     tries: "Tries | None",
     sender: "Sender | None",
-) -> "tuple[int, Hang | None]":
+) -> "tuple[int, TryEnding | None]":
     """Return the exit status, and the hang if the program is to be started again."""
     journal = files.private_folder()
     witness = Witness(journal)
@@ -94,15 +94,15 @@ class _Run:
         self._command, self._options, self._journal = command, options, journal
         self._tree, self._witness = new_tree(), witness
         self._relay = Relay(witness, self._tree.note_reaped)
-        self._tree.ignored.add(witness.pid)
+        self._tree.helper_pids.add(witness.pid)
         self._signs, matcher = signs, signs.matcher if signs else None
         if matcher:
-            self._tree.ignored.add(matcher.pid)
+            self._tree.helper_pids.add(matcher.pid)
         self._is_readable = self._tree.can_read(witness.pid)
         self._started, self._started_at = time.monotonic(), time.time()
         self.tries: Tries | None = None
         self.sender: Sender | None = None
-        self._hang: Hang | None = None
+        self._hang: TryEnding | None = None
         self._capture: Capture | None = None
         self._rank: RankWatch | None = None
         self._status: int | None = None
@@ -155,7 +155,9 @@ class _Run:
         return "_reporter" in vars(self)
 
     def _environment(self, command: list[str]) -> dict[str, str]:
-        settings = agent.variables(self._journal, self._tree.ptracer(), self._is_readable)
+        settings = agent.settings_variable(
+            self._journal, self._tree.ptracer_pid(), self._is_readable
+        )
         settings |= self._probing.variables if self._probing else {}
         if self._options.pytest:
             from hangcheck.watching import with_pytest
@@ -163,7 +165,7 @@ class _Run:
             settings |= with_pytest.variables(self._options)
         is_needed = self._probing or self._options.pytest
         if self._journal and (is_needed or handover.takes_agent(command)):
-            return agent.added_to(dict(os.environ), settings)
+            return agent.environment_with_agent(dict(os.environ), settings)
         return dict(os.environ)
 
     def start(self, command: list[str], timers: launch.Timers) -> None:
@@ -347,16 +349,16 @@ class _Run:
         if survivors:
             console.complain(f"SIGKILL has not ended process {survivors[0]}, stuck in the kernel")
 
-    def _describe_hang(self, verdict: "Verdict") -> "Hang | None":
-        from hangcheck.watching.restarts import Hang
+    def _describe_hang(self, verdict: "Verdict") -> "TryEnding | None":
+        from hangcheck.watching.restarts import TryEnding
 
         monitor = self._monitor
         fingerprint = monitor.survive(lambda: verdict.diagnosis.fingerprint) or "unknown"
         landmark = monitor.examine(lambda e: e.observer.read_landmark(verdict.snapshot)) or 0
         gave_sign = monitor.signs.schedule.has_begun if monitor.signs else None
-        return Hang(fingerprint, landmark, monitor.last_progress - self._started, gave_sign)
+        return TryEnding(fingerprint, landmark, monitor.last_progress - self._started, gave_sign)
 
-    def hang_to_restart_from(self) -> "Hang | None":
+    def hang_to_restart_from(self) -> "TryEnding | None":
         """Return the hang, after the pause that is due, if the program is to be started again."""
         if not (self.tries and self._hang):
             return None

@@ -34,7 +34,7 @@ def test_it_is_python_3_7(name):
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_under_yama_each_process_names_the_watchdog(lab):
-    env = agent.added_to({}, agent.variables(str(lab.path), ptracer=4242))
+    env = agent.environment_with_agent({}, agent.settings_variable(str(lab.path), ptracer=4242))
     done = lab.call(
         "strace",
         "-f",
@@ -58,4 +58,4 @@ def test_workers_that_a_pool_ends_on_purpose_are_no_deaths(lab):
 
 def test_the_agent_knows_the_newest_release_that_is_read():
     source = Path(agent.FOLDER, f"{agent.MODULE}.py").read_text()
-    assert f"_NEWEST_READABLE_PYTHON = (3, {layout._ALL[-1].minor})" in source
+    assert f"_NEWEST_READABLE_PYTHON = (3, {layout.ALL_LAYOUTS[-1].minor})" in source

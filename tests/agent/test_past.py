@@ -292,7 +292,7 @@ def test_a_secret_in_a_handled_exception_is_masked(lab):
 
 def in_agent(lab, code):
     """Run a program with the agent and no watchdog. The journal is the lab's folder."""
-    environment = agent.added_to({}, agent.variables(str(lab.path), 0))
+    environment = agent.environment_with_agent({}, agent.settings_variable(str(lab.path), 0))
     return lab.call(PYTHON, lab.write(code), env=environment)
 
 

@@ -133,7 +133,9 @@ def replay(folder):
         is_wanted = not sys.argv[2:] or Path(script.path).stem in sys.argv[2:]
         if is_wanted and script.kind != scenarios.HEALTHY and not script.python:
             shutil.copy(script.path, f"{folder}/program.py")
-            options = smoke.limits(script, Options(json="report.json", quiet=True, with_code=True))
+            options = smoke.with_header_limits(
+                script, Options(json="report.json", quiet=True, with_code=True)
+            )
             subprocess.run(
                 [BIN / "hangcheck", "run", *options.arguments(), "program.py"], cwd=folder
             )

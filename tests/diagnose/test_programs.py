@@ -27,7 +27,7 @@ from hangcheck.model.snapshot import (
     Syscall,
     Thread,
 )
-from hangcheck.observe.source.scope import METHODS
+from hangcheck.observe.source.scope import SYNC_METHODS
 from hangcheck.scene.library import Libraries
 
 RECORDED = sorted((DATA / "programs").glob("*.json.gz"))
@@ -165,7 +165,7 @@ def renamed(path, seed):
     own = re.findall(r"(?:def |class |self\.|\bas |\bfor )(\w+)|^\s*(\w+) = ", source, re.MULTILINE)
     names = {name for pair in own for name in pair if name and not name.startswith("__")}
     # These are Python's own names, which the same text also uses on Python's objects.
-    names -= {*METHODS, *keyword.kwlist, *vars(builtins)}
+    names -= {*SYNC_METHODS, *keyword.kwlist, *vars(builtins)}
     tricks = ["pool", "spooler", "reduce", "sleep", "recv", "lock", "barrier", "_on_sigint", "fork"]
     random.Random(seed).shuffle(tricks)
     fresh = (name for name in (*tricks, *(f"n{n}" for n in range(500))) if name not in source)

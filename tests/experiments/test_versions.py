@@ -218,7 +218,7 @@ def test_real_jax_releases(lab):
         "passed",
         "hung",
     ], done.out
-    assert "callback-deadlock (proven)" in done.out
+    assert "stuck for good · callback-deadlock" in done.out
     assert done.report["cells"][3]["installed"]["jaxlib"] == "0.4.34"
 
 

@@ -31,8 +31,8 @@ def test_a_program_that_computes_is_watched_without_the_examiner(lab):
     lab.wait_ready()
     tree, turns = new_tree(child.pid), itertools.count()
     # The clocks are those of a program with a core to itself, however busy this machine is.
-    tree.main_cpu = time.monotonic_ns
-    tree.cpu = tree.thread_clock = lambda *_: time.monotonic_ns()
+    tree.main_thread_clock = time.monotonic_ns
+    tree.process_clock = tree.thread_clock = lambda *_: time.monotonic_ns()
     monitor = Monitor(tree, "", Options())
     assert list(monitor.watch(lambda seconds: time.sleep(seconds) or next(turns) < 15)) == []
     assert "examiner" not in vars(monitor) and monitor.failure is None

@@ -6,7 +6,7 @@ import pty
 import pytest
 from support import PYTHON
 
-from hangcheck.observe.launchers import identify
+from hangcheck.observe.launchers import identify_rank
 from hangcheck.watching import job_folder
 
 BATCH = {"SLURM_JOB_ID": "7", "SLURM_PROCID": "0", "SLURM_NTASKS": "4"}
@@ -34,7 +34,7 @@ ALONE = {"RANK": "0", "WORLD_SIZE": "1"}
     ],
 )
 def test_rank(environment, place):
-    found = identify(environment, 1)
+    found = identify_rank(environment, 1)
     assert (found and found[1:]) == place
 
 
@@ -43,7 +43,7 @@ def test_only_the_shell_of_an_interactive_allocation_is_no_rank(lab, has_termina
     master, slave = pty.openpty()
     take = "open(os.ttyname(0), 'rb+', 0); " * has_terminal
     child = lab.stuck(f"import os, time; {take}open('ready', 'w'); time.sleep(99)", stdin=slave)
-    assert (identify(STEP | {"SLURM_PTY_PORT": "1"}, child.pid) is None) == has_terminal
+    assert (identify_rank(STEP | {"SLURM_PTY_PORT": "1"}, child.pid) is None) == has_terminal
     os.close(master), os.close(slave)
 
 
@@ -60,14 +60,14 @@ def test_only_the_shell_of_an_interactive_allocation_is_no_rank(lab, has_termina
     ],
 )
 def test_job(one, other, is_same):
-    assert (identify(one, 1).id == identify(other, 1).id) == is_same
+    assert (identify_rank(one, 1).id == identify_rank(other, 1).id) == is_same
 
 
 @pytest.mark.parametrize(("outer", "inner", "rank"), [(TORCH, MPI, "1"), (MPI, TORCH, "5")])
 def test_the_launcher_nearest_in_ancestry_wins(lab, outer, inner, rank):
     lab.write(
-        "import os\nfrom hangcheck.observe.launchers import identify\n"
-        "print(identify(os.environ, os.getpid()).rank)"
+        "import os\nfrom hangcheck.observe.launchers import identify_rank\n"
+        "print(identify_rank(os.environ, os.getpid()).rank)"
     )
     script = " ".join([*map("=".join, inner.items()), PYTHON, "program.py; true"])
     assert lab.call("sh", "-c", script, env=outer).out.strip() == rank

@@ -15,7 +15,7 @@ class Words(Memory):
         super().__init__()
         self._words = words
 
-    def _bytes(self, address, size):
+    def _read_uncached(self, address, size):
         values = [self._words.get(each, 0) for each in range(address, address + size, 8)]
         return struct.pack(f"{len(values)}Q", *values)
 

@@ -8,7 +8,7 @@ import pytest
 from support import PYTHON, READY, SCENARIOS, until
 
 from hangcheck.observe import tools
-from hangcheck.observe.native.elf import DAMAGED, Elf
+from hangcheck.observe.native.elf import DAMAGED_FILE_ERRORS, Elf
 from hangcheck.observe.native.rules import NoRule, rule_at
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
@@ -60,7 +60,7 @@ def test_there_is_no_stack_rather_than_half_of_one(lab, flags):
 
 def _stacks(pid):
     observer = Observer(new_tree(pid), "/")
-    return observer.inspector.native_stacks(observer.take_snapshot().processes[0])
+    return observer.inspector.read_native_stacks(observer.take_snapshot().processes[0])
 
 
 @pytest.mark.slow
@@ -73,7 +73,7 @@ def test_jax_gets_its_proof_with_no_stop_and_the_frames_that_pystack_gives(lab):
     until(
         lambda: sum("Semaphore::Acquire" in str(s) for s in _stacks(child.pid).values()) == 2, 120
     )
-    ours, theirs = _stacks(child.pid), tools.pystack(child.pid, 120)
+    ours, theirs = _stacks(child.pid), tools.run_pystack(child.pid, 120)
     for tid, frames in ours.items():
         assert _xla(frames)[:8] == _xla(theirs[tid])[:8]
     assert ours.keys() == theirs.keys()
@@ -98,6 +98,6 @@ def test_a_damaged_file_is_refused(lab):
             outcomes.add(
                 elf.function_names([rule_at(elf, start + 5).function]).get(start) == "enter"
             )
-        except (NoRule, *DAMAGED):
+        except (NoRule, *DAMAGED_FILE_ERRORS):
             outcomes.add("refused")
     assert outcomes >= {True, "refused"}

@@ -78,7 +78,7 @@ GAPS = {
 
 def surveyed(lab, code, python=PYTHON):
     """The threads by name, with the reach of the live ones."""
-    env = agent.added_to({}, agent.variables(str(lab.path), 0))
+    env = agent.environment_with_agent({}, agent.settings_variable(str(lab.path), 0))
     env = {name: env[name] for name in ("PYTHONPATH", agent.VARIABLE)}
     child = lab.start(python, lab.write(f"{PRELUDE}{code}\n{READY}never.wait()"), env=env)
     lab.wait_ready()

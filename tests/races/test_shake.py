@@ -203,7 +203,7 @@ def test_pytest(lab, flags):
     body = re.sub("(?m)^(?=.)", "    ", ONE_LINE.replace("target=job", "target=job, daemon=True"))
     lab.write(TESTS + body, "test_it.py")
     done = lab.call(PYTHON, "-m", "pytest", "--hangcheck-shake", "12", *flags)
-    assert "1 failed, 1 passed" in done.out and "lock-cycle · proven" in done.out
+    assert "1 failed, 1 passed" in done.out and "stuck for good · lock-cycle" in done.out
     assert [(lab.path / name).read_text() for name in ("set-ups", "runs")] == ["x", "x" * 12]
     assert re.search(r"Again: hangcheck run --shake \d+ -- pytest test_it.py::test_race", done.out)
 

@@ -9,7 +9,7 @@ import pytest
 from support import PROVABLE
 
 from hangcheck.observe.source.file import SourceFile
-from hangcheck.observe.source.secrets import in_source
+from hangcheck.observe.source.secrets import secrets_in_source
 from hangcheck.render.redact import Redactor
 
 MARK = re.compile(r"mark_[a-z]+")
@@ -113,12 +113,16 @@ def test_new_files_are_private_and_an_old_one_keeps_its_mode(lab):
     ],
 )
 def test_a_secret_is_masked_however_its_lines_are_broken(code):
-    redactor = Redactor(in_source(SourceFile(code.split("\n"))), "/users/ada", "ada", "box7")
+    redactor = Redactor(
+        secrets_in_source(SourceFile(code.split("\n"))), "/users/ada", "ada", "box7"
+    )
     assert "fake" not in "".join(redactor.text(line, code=True) for line in code.split("\n"))
 
 
 def test_a_word_under_a_secret_name_is_still_a_name_elsewhere():
-    redactor = Redactor(in_source(SourceFile(['auth = "session"'])), "/users/ada", "ada", "box7")
+    redactor = Redactor(
+        secrets_in_source(SourceFile(['auth = "session"'])), "/users/ada", "ada", "box7"
+    )
     assert redactor.text("session.close()", code=True) == "session.close()"
     assert redactor.text("session.py", path=True) == "session.py"
 

@@ -228,8 +228,8 @@ def test_a_reused_pid_is_not_signalled(lab):
     child = lab.start("sleep", "99")
     tree = new_tree(child.pid)
     [member] = tree.members()
-    tree.send(member._replace(start=member.start - 1), signal.SIGKILL)
-    tree.send(member, signal.SIGTERM)
+    tree.send_signal(member._replace(start=member.start - 1), signal.SIGKILL)
+    tree.send_signal(member, signal.SIGTERM)
     assert child.wait(10) == -signal.SIGTERM
 
 

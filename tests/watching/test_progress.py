@@ -22,7 +22,7 @@ from support import (
 
 from hangcheck import agent
 from hangcheck.monitor.examiner import Examiner
-from hangcheck.observe.asking import Asker
+from hangcheck.observe.asking import AgentAsker
 from hangcheck.observe.observer import Observer
 from hangcheck.observe.platform import new_tree
 
@@ -247,14 +247,14 @@ def test_a_handler_that_has_gone_since_the_look_gets_no_signal(lab):
 signal.signal({agent.ASK}, signal.SIG_DFL)
 open('went', 'w').close()
 time.sleep(99)"""
-    env = agent.added_to({}, agent.variables(str(lab.path), 0))
+    env = agent.environment_with_agent({}, agent.settings_variable(str(lab.path), 0))
     child = lab.stuck(code, env={name: env[name] for name in ("PYTHONPATH", agent.VARIABLE)})
     observer = Observer(new_tree(child.pid), str(lab.path), str(lab.path))
     [process] = observer.take_snapshot().processes
     assert process.agent
     (lab.path / "word").write_text("")
     until((lab.path / "went").exists)
-    assert Asker(observer.tree, observer.journal).ask([(process, "")], 0.5) == {}
+    assert AgentAsker(observer.tree, observer.journal).ask([(process, "")], 0.5) == {}
     assert child.poll() is None
 
 

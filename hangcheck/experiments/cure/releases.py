@@ -15,7 +15,7 @@ from packaging.version import InvalidVersion, Version
 
 from hangcheck.errors import HangcheckError
 from hangcheck.experiments import index
-from hangcheck.experiments.bisect import Search
+from hangcheck.experiments.bisect import Bisection
 from hangcheck.experiments.cure.attempts import Attempts, Cure, CureFailure, failure_of
 from hangcheck.experiments.environments import environment
 from hangcheck.experiments.interpreters import Python
@@ -121,7 +121,7 @@ class _Upgrade:
             newer = newer[: len(newer) // 2]
         if self._tried[newer[-1]].outcome != "passed":
             return self._tried[newer[-1]]
-        search = Search(self._package, [*reversed(newer), self._installed])
+        search = Bisection(self._package, [*reversed(newer), self._installed])
         search.run(self._result_as_cell)
         assert search.last_good
         cure = self._tried[search.last_good]

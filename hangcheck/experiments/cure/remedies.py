@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hangcheck import libraries
 from hangcheck.experiments.cure.attempts import Attempts, Cure, CureFailure, failure_of
 from hangcheck.model.report import Report
-from hangcheck.observe.ownership import is_named
+from hangcheck.observe.ownership import is_in_packages
 from hangcheck.races import log, settings
 from hangcheck.scene.remedies import Remedy
 
@@ -27,14 +27,14 @@ def _fitting_remedies(report: Report) -> list[Remedy]:
         for library in libraries.known().all
         for remedy in library.remedies
         if report.diagnosis.kind in remedy.kinds
-        if any(is_named(module, remedy.shown_by) for module in modules)
+        if any(is_in_packages(module, remedy.shown_by) for module in modules)
         or (not remedy.shown_by and library.name in loaded)
     ]
 
 
 def _run_once(attempts: Attempts, remedy: Remedy) -> CureFailure | None:
     with tempfile.TemporaryDirectory(prefix="hangcheck-") as folder:
-        settings.ask_for(folder, remedy.patches)
+        settings.request_patches(folder, remedy.patches)
         variables = dict(remedy.variables)
         trial = attempts.runner.run(
             attempts.command, variables, probe=folder, stall=attempts.stall, is_brief=True

@@ -9,7 +9,7 @@ from hangcheck.model import paths
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.files import Files
 from hangcheck.observe.source.scope import Scope
 from hangcheck.scene.beats import Bar, LoopState
@@ -18,7 +18,7 @@ _MOST_LOOPS = 3
 _MOST_FRAMES = 100
 
 
-def read_beats(program: Program, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
+def read_beats(program: LoadedProgram, pid: int, files: Files) -> tuple[list[Bar], list[LoopState]]:
     """Return the bars that are under way, and the state of the user's outermost loops."""
     interpreter = program.interpreter
     heap = ProcessHeap(program)
@@ -51,14 +51,14 @@ def _outermost_loop_of_any_kind(scope: Scope, line: int) -> range | None:
     return max((lines for lines in loops if line in lines), key=len, default=None)
 
 
-def _variables(program: Program, raw: RawFrame) -> dict[str, int]:
+def _variables(program: LoadedProgram, raw: RawFrame) -> dict[str, int]:
     """At the top level of a module, the globals are the variables."""
     interpreter = program.interpreter
     return interpreter.globals(raw) if raw.code.name == "<module>" else interpreter.variables(raw)
 
 
 def _receivers_of_calls(
-    program: Program, scope: Scope, lines: range, namespace: dict[str, int]
+    program: LoadedProgram, scope: Scope, lines: range, namespace: dict[str, int]
 ) -> set[int]:
     """Return the objects whose methods these lines call, as in `self.bar.update()`."""
     receivers = set()

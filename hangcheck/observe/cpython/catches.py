@@ -14,7 +14,7 @@ from hangcheck.observe.cpython import bytecode, context_managers, fields
 from hangcheck.observe.cpython.bytecode import HiddenInstruction, Instruction, VariableUse
 from hangcheck.observe.cpython.code import CodeObject
 from hangcheck.observe.cpython.interpreter import RawFrame
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.referents import PythonFunction
 
 ExceptClause = list[Instruction] | None
@@ -83,7 +83,7 @@ def _clauses_by_jumps(
 
 
 class InterruptCatches:
-    def __init__(self, program: Program, in_task: bool) -> None:
+    def __init__(self, program: LoadedProgram, in_task: bool) -> None:
         """`in_task` is for an event loop's main task, which Ctrl-C reaches as a cancellation."""
         self._program = program
         self._objects = program.objects

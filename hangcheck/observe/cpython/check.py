@@ -36,7 +36,7 @@ def _reads_known_values(interpreter: Interpreter) -> bool:
     )
 
 
-def fits(interpreter: Interpreter) -> bool:
+def layout_fits(interpreter: Interpreter) -> bool:
     """Return True if the interpreter's Layout passes the test.
 
     A right Layout fails too while the interpreter starts, and late in its exit. The setting

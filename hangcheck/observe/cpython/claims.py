@@ -18,7 +18,7 @@ from hangcheck.model.snapshot import Claim, Frame
 from hangcheck.observe.cpython import context_managers
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program, is_in_standard_library, package_of
+from hangcheck.observe.cpython.program import LoadedProgram, is_in_standard_library, package_of
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.sources import FrameSources
 
@@ -50,7 +50,7 @@ def _short_hash(*parts: str) -> int:
 
 
 class ClaimFinder:
-    def __init__(self, program: Program, shapes: Shapes, sources: FrameSources) -> None:
+    def __init__(self, program: LoadedProgram, shapes: Shapes, sources: FrameSources) -> None:
         self._interpreter = program.interpreter
         self._objects = program.objects
         self._referents = program.referents

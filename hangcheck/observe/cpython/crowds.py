@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from hangcheck.model.snapshot import Task
 from hangcheck.observe.cpython import fields, tasks
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.readings import position_of
 from hangcheck.observe.cpython.tasks import RawTask
 
@@ -29,7 +29,7 @@ class _Crowd:
 
 
 class Crowds:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoadedProgram) -> None:
         self._program = program
         self._by_place: dict[tuple[int, int], _Crowd] = {}
 
@@ -59,7 +59,7 @@ class Crowds:
         crowd.sample.append(task)
 
     def _is_users(self, file: str) -> bool:
-        return not self._program.files.module(file)
+        return not self._program.files.library_module(file)
 
     def take_back(self, referred_to: Collection[int]) -> Iterator[RawTask]:
         """Yield the left-out tasks among these objects, which grow as the caller reads each."""

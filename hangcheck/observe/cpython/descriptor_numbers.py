@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from hangcheck.observe.cpython.objects import BUILTIN_FUNCTION_TYPES, TypeObject
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 
 USER_CODE = ""
 """The name of the keeper that stands for all of the user's code."""
@@ -20,7 +20,7 @@ _MOST_ITEMS = 16
 
 
 class DescriptorNumbers:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoadedProgram) -> None:
         self._program = program
         self._objects = program.objects
         self._numbers_by_keeper: dict[str, set[int]] = defaultdict(set)

@@ -11,7 +11,7 @@ from hangcheck.observe.cpython import buffers, fields
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import TypeObject
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 
 _TYPES_WITHOUT_PROGRESS = {
@@ -41,7 +41,7 @@ def cannot_show_progress(kind: TypeObject) -> bool:
 
 class Digester:
     def __init__(
-        self, program: Program, shapes: Shapes, motion_names: set[str], enters_instances: bool
+        self, program: LoadedProgram, shapes: Shapes, motion_names: set[str], enters_instances: bool
     ) -> None:
         """The attributes and keys in `motion_names` are skipped.
 

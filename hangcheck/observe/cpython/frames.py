@@ -21,12 +21,12 @@ from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.native_calls import NativeCallFinder
 from hangcheck.observe.cpython.objects import BUILTIN_FUNCTION_TYPES
-from hangcheck.observe.cpython.program import Program, is_in_standard_library, package_of
+from hangcheck.observe.cpython.program import LoadedProgram, is_in_standard_library, package_of
 from hangcheck.observe.cpython.referents import LEAF_TYPES
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.sources import FrameSources
 from hangcheck.observe.cpython.value_texts import describe_value, describe_variables
-from hangcheck.observe.files import gap, omitted
+from hangcheck.observe.files import omitted_frame_indexes, placeholder_frame
 from hangcheck.observe.source.scope import Scope
 
 _MOST_FRAMES_WITH_CALLS = 12
@@ -44,7 +44,7 @@ def _without_probe(stack: list[RawFrame]) -> list[RawFrame]:
 
 def _without_middle(stack: list[RawFrame]) -> list[RawFrame]:
     """Of a very deep stack, only the two ends are kept."""
-    left_out = omitted(len(stack))
+    left_out = omitted_frame_indexes(len(stack))
     return stack[: left_out.start] + stack[left_out.stop :] if left_out else stack
 
 
@@ -60,7 +60,7 @@ class FrameBuilder:
 
     def __init__(
         self,
-        program: Program,
+        program: LoadedProgram,
         shapes: Shapes,
         sources: FrameSources,
         with_locals: bool,
@@ -90,8 +90,8 @@ class FrameBuilder:
         if frames and (frames[0].user or (self._has_spinning_library and frames[0].module)):
             with contextlib.suppress(Unreadable):
                 frames[0].calls = self._native_calls.calls_on_line(kept[0], frames[0])
-        if left_out := omitted(len(stack)):
-            frames.insert(left_out.start, gap(len(left_out)))
+        if left_out := omitted_frame_indexes(len(stack)):
+            frames.insert(left_out.start, placeholder_frame(len(left_out)))
         return frames
 
     def build_frame(self, raw: RawFrame, line: int, with_library_loops: bool = False) -> Frame:
@@ -222,7 +222,7 @@ class FrameBuilder:
         the user's code, as pytest does, catches Ctrl-C only in order to stop.
         """
         catches = InterruptCatches(self._program, in_task)
-        gap_file = gap(0).file
+        gap_file = placeholder_frame(0).file
         real_frames = (frame for frame in frames if frame.file != gap_file)
         has_passed_user_code = False
         for raw, frame in zip(_without_middle(_without_probe(stack)), real_frames, strict=True):

@@ -15,7 +15,7 @@ from hangcheck.observe.cpython import fields
 from hangcheck.observe.cpython.agent_state import is_agent_active
 from hangcheck.observe.cpython.interpreter import Interpreter
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.signals import signal_name
 
 NATIVE_HANDLER = "native code"
@@ -110,7 +110,7 @@ def python_handlers(interpreter: Interpreter) -> dict[int, int] | None:
     return {objects.integer(number) or 0: handler for number, handler in pairs}
 
 
-def _name_and_code(program: Program, handler: int) -> tuple[str, int]:
+def _name_and_code(program: LoadedProgram, handler: int) -> tuple[str, int]:
     """Return a handler's dotted name and its code object, which is 0 if it has none."""
     objects = program.objects
     while objects.type_of(handler).name in ("method", "functools.partial"):
@@ -120,7 +120,7 @@ def _name_and_code(program: Program, handler: int) -> tuple[str, int]:
     return program.dotted_name(handler) or kind.name, code
 
 
-def read_handlers(program: Program, process: Process) -> ProgramHandlers | None:
+def read_handlers(program: LoadedProgram, process: Process) -> ProgramHandlers | None:
     """Find all handlers but those that only do what Ctrl-C does anyway. None means "unknown".
 
     A signal has a native handler if the kernel says that it is caught, and Python has no handler.

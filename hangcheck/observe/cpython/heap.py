@@ -10,7 +10,7 @@ from collections.abc import Callable
 from hangcheck.observe.cpython import fields
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.tasks import MOST_TASKS
 from hangcheck.scene.library import Answer, Library
 
@@ -21,7 +21,9 @@ _GC_BITS_TRACKED = 1
 
 
 class ProcessHeap:
-    def __init__(self, program: Program, main_stack: Callable[[], list[RawFrame]] = list) -> None:
+    def __init__(
+        self, program: LoadedProgram, main_stack: Callable[[], list[RawFrame]] = list
+    ) -> None:
         """`main_stack` reads the main thread's frames. Only `main_variable` needs those."""
         self._program = program
         self._objects = program.objects

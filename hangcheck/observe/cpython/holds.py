@@ -15,7 +15,7 @@ from hangcheck.model.snapshot import Hold
 from hangcheck.observe.cpython import context_managers
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.sources import FrameSources
 from hangcheck.observe.source.scope import Scope
@@ -31,7 +31,7 @@ def _as_lent(holds: list[Hold]) -> list[Hold]:
 
 
 class HoldFinder:
-    def __init__(self, program: Program, shapes: Shapes, sources: FrameSources) -> None:
+    def __init__(self, program: LoadedProgram, shapes: Shapes, sources: FrameSources) -> None:
         self._interpreter = program.interpreter
         self._objects = program.objects
         self._libraries = program.libraries

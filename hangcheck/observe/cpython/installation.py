@@ -9,12 +9,12 @@ import os
 from hangcheck.model.snapshot import System
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 
 _MOST_PATH_ENTRIES = 200
 
 
-def read_environment(program: Program) -> dict[str, str] | None:
+def read_environment(program: LoadedProgram) -> dict[str, str] | None:
     """Return `os.environ` as it is now. The kernel knows only how it was at the start."""
     objects = program.objects
     with contextlib.suppress(Unreadable, KeyError):
@@ -35,7 +35,7 @@ def _start_method(heap: ProcessHeap) -> str:
     return ""
 
 
-def describe_interpreter(program: Program, system: System) -> list[str]:
+def describe_interpreter(program: LoadedProgram, system: System) -> list[str]:
     """Fill in the interpreter's details, and return its `sys.path`."""
     objects = program.objects
     interpreter = program.interpreter

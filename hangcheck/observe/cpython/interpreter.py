@@ -44,7 +44,7 @@ _PICKLED_CODE_FILE = "<dynamic-code>"
 _TID_OFFSETS = (0x2D0, 0xD0, 0x30, 0x20)
 """The places of the kernel's thread id in `struct pthread`: glibc on x86-64 and aarch64, musl."""
 
-Caches = tuple[TypeCache, CodeCache]
+InterpreterCaches = tuple[TypeCache, CodeCache]
 
 
 @dataclass(slots=True)
@@ -74,7 +74,11 @@ class Interpreter:
     """The CPython of one process, with any sub-interpreters, for the length of one look."""
 
     def __init__(
-        self, memory: Memory, runtime: Runtime, caches: Caches, outer_id: Callable[[int], int] = int
+        self,
+        memory: Memory,
+        runtime: Runtime,
+        caches: InterpreterCaches,
+        outer_id: Callable[[int], int] = int,
     ) -> None:
         """`outer_id` turns a thread's id in its own pid namespace into its id in hangcheck's."""
         assert runtime.layout is not None

@@ -10,7 +10,7 @@ from hangcheck.model.snapshot import Process
 from hangcheck.observe.cpython import tasks
 from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.files import Files
 
 _MOST_VALUES = 2000
@@ -29,19 +29,19 @@ def _all_frames(interpreter: Interpreter, process: Process) -> list[RawFrame]:
     return frames
 
 
-def _members(program: Program, address: int) -> dict[str, int]:
+def _members(program: LoadedProgram, address: int) -> dict[str, int]:
     kind = program.objects.type_of(address)
     if kind.name == "dict":
         return program.objects.namespace(address)
     return program.objects.attributes(address) if program.is_user_class(kind) else {}
 
 
-def plain_values(program: Program, process: Process, files: Files) -> set[str]:
+def plain_values(program: LoadedProgram, process: Process, files: Files) -> set[str]:
     interpreter = program.interpreter
     objects = program.objects
     queue: list[tuple[str, int]] = []
     for raw in _all_frames(interpreter, process):
-        if files.is_own(raw.code.file):
+        if files.is_users_file(raw.code.file):
             queue += (interpreter.globals(raw) | interpreter.variables(raw)).items()
     values = set()
     for name, address in queue:  # The queue grows by the members of dicts and the user's objects.

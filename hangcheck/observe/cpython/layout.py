@@ -205,9 +205,9 @@ def _free_threaded(layout: Layout) -> Layout:
     )
 
 
-_ALL = [
+ALL_LAYOUTS = [
     _PYTHON_37, _PYTHON_38, _PYTHON_39, _PYTHON_310, _PYTHON_311, _PYTHON_312, _PYTHON_313,
     _PYTHON_314, _PYTHON_315,
 ]  # fmt: skip
-_ALL += [_free_threaded(layout) for layout in _ALL if layout.minor >= 13]
-LAYOUTS = {(layout.minor, layout.free_threaded): layout for layout in _ALL}
+ALL_LAYOUTS += [_free_threaded(layout) for layout in ALL_LAYOUTS if layout.minor >= 13]
+LAYOUTS = {(layout.minor, layout.free_threaded): layout for layout in ALL_LAYOUTS}

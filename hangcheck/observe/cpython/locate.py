@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from hangcheck.observe.cpython.debug_offsets import layout_at
 from hangcheck.observe.cpython.layout import Layout
 from hangcheck.observe.cpython.memory import Memory
-from hangcheck.observe.native.elf import DAMAGED, Elf, SymbolSpan
+from hangcheck.observe.native.elf import DAMAGED_FILE_ERRORS, Elf, SymbolSpan
 
 _RUNTIME_SYMBOL = b"_PyRuntime"
 _VERSION_SYMBOL = b"Py_Version"
@@ -39,7 +39,7 @@ def _interpreter_symbols(path: str) -> dict[bytes, SymbolSpan]:
         if identity not in _symbols_by_file:
             _symbols_by_file[identity] = Elf(path).find_symbols((_RUNTIME_SYMBOL, _VERSION_SYMBOL))
         return _symbols_by_file[identity]
-    except DAMAGED:
+    except DAMAGED_FILE_ERRORS:
         return {}
 
 
@@ -51,7 +51,7 @@ def _minor_in_file_names(names: Iterable[str]) -> int:
     return 0
 
 
-def locate(memory: Memory, files: dict[str, int], paths: dict[str, str]) -> Runtime | None:
+def locate_runtime(memory: Memory, files: dict[str, int], paths: dict[str, str]) -> Runtime | None:
     """Return the process's runtime, or None if the process is no CPython.
 
     `files` gives the address at which each mapped file starts. `paths` has the files that may hold

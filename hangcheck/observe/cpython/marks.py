@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hangcheck.observe.cpython import tasks
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.readings import position_of
 from hangcheck.observe.cpython.requests import read_request_identity
 from hangcheck.observe.files import Files
@@ -23,7 +23,9 @@ class Marks(NamedTuple):
     """A thread's lines in the user's code, or the future that a task awaits."""
 
 
-def read_marks(program: Program, files: Files, tids: set[int], ran: set[int]) -> dict[int, Marks]:
+def read_marks(
+    program: LoadedProgram, files: Files, tids: set[int], ran: set[int]
+) -> dict[int, Marks]:
     """Return the marks of every asyncio task by its address, and of the threads that `ran`."""
     interpreter = program.interpreter
     states = interpreter.thread_states(tids)
@@ -32,7 +34,7 @@ def read_marks(program: Program, files: Files, tids: set[int], ran: set[int]) ->
         with contextlib.suppress(Unreadable):
             stack = interpreter.consistent_stack(states[tid].address)
             if identity := read_request_identity(program, stack):
-                user_lines = tuple(raw.line for raw in stack if files.is_own(raw.code.file))
+                user_lines = tuple(raw.line for raw in stack if files.is_users_file(raw.code.file))
                 marks[tid] = Marks(identity, user_lines)
     for address in tasks.task_addresses(interpreter, states)[: tasks.MOST_TASKS]:
         with contextlib.suppress(Unreadable):
@@ -41,7 +43,7 @@ def read_marks(program: Program, files: Files, tids: set[int], ran: set[int]) ->
     return marks
 
 
-def task_positions(program: Program, addresses: list[int]) -> dict[int, int]:
+def task_positions(program: LoadedProgram, addresses: list[int]) -> dict[int, int]:
     """Return the positions of those of these tasks that await a future."""
     positions = {}
     for address in addresses:

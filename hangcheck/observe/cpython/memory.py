@@ -27,7 +27,7 @@ class Memory(ABC):
         """Each block as an array of words. The key is its address divided by the block size."""
 
     @abstractmethod
-    def _bytes(self, address: int, size: int) -> bytes:
+    def _read_uncached(self, address: int, size: int) -> bytes:
         """Read with no cache. The result is short if a part of the range is not mapped."""
 
     def forget(self) -> None:
@@ -37,7 +37,7 @@ class Memory(ABC):
     def _read_exactly(self, address: int, size: int) -> bytes:
         try:
             # An address in the first page is a null pointer plus the offset of some field.
-            data = self._bytes(address, size) if address >= _PAGE_SIZE else b""
+            data = self._read_uncached(address, size) if address >= _PAGE_SIZE else b""
         except (OSError, OverflowError):
             data = b""
         if len(data) != size:
@@ -65,7 +65,7 @@ class Memory(ABC):
     def read_some(self, address: int, size: int) -> bytes:
         """Read up to the first byte that is not mapped, and never raise."""
         try:
-            return self._bytes(address, size)
+            return self._read_uncached(address, size)
         except (OSError, OverflowError):
             return b""
 
@@ -108,5 +108,5 @@ class LiveMemory(Memory):
     def close(self) -> None:
         os.close(self._fd)
 
-    def _bytes(self, address: int, size: int) -> bytes:
+    def _read_uncached(self, address: int, size: int) -> bytes:
         return os.pread(self._fd, size, address)

@@ -14,7 +14,7 @@ from hangcheck.model.snapshot import Frame
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import BUILTIN_FUNCTION_TYPES
-from hangcheck.observe.cpython.program import Program, is_in_standard_library
+from hangcheck.observe.cpython.program import LoadedProgram, is_in_standard_library
 from hangcheck.observe.cpython.sources import FrameSources
 
 _PYTHON_CALLABLE_TYPES = (
@@ -24,7 +24,7 @@ _NATIVE_METHOD_TYPES = ("method_descriptor", "cython_function_or_method", "insta
 
 
 class NativeCallFinder:
-    def __init__(self, program: Program, sources: FrameSources) -> None:
+    def __init__(self, program: LoadedProgram, sources: FrameSources) -> None:
         self._program = program
         self._interpreter = program.interpreter
         self._objects = program.objects

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from hangcheck.model.snapshot import Process, Task, Thread
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes, queue_container
 from hangcheck.observe.cpython.walk import Walk
 
@@ -33,7 +33,7 @@ class WalkedActor(NamedTuple):
 class NewWorkDetector:
     def __init__(
         self,
-        program: Program,
+        program: LoadedProgram,
         process: Process,
         shapes: Shapes,
         read_cpu_time: Callable[[int], int | None],

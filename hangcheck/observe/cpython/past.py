@@ -12,7 +12,7 @@ from hangcheck.observe.cpython.frames import FrameBuilder
 from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import Objects
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.tasks import read_cancellation
 
 _MOST_ENTRIES_READ = 10_000
@@ -21,7 +21,7 @@ _MOST_EVENTS_KEPT = 32
 _LONGEST_MESSAGE = 1000
 
 
-def thread_events(program: Program) -> list[PastEvent]:
+def thread_events(program: LoadedProgram) -> list[PastEvent]:
     """Return the latest starts and ends of threads, the oldest first."""
     events = []
     for list_name in ("BEGUN", "ENDED"):
@@ -33,7 +33,7 @@ def thread_events(program: Program) -> list[PastEvent]:
     return sorted(events, key=lambda event: event.time)
 
 
-def _thread_event(program: Program, entry: int, has_ended: bool) -> PastEvent:
+def _thread_event(program: LoadedProgram, entry: int, has_ended: bool) -> PastEvent:
     """The entry for an end is the entry for that thread's start, paired with the time."""
     objects = program.objects
     start, end_time = _checked_tuple(objects, entry, "tuple", "float") if has_ended else (entry, 0)
@@ -86,7 +86,7 @@ def _describe_exception(objects: Objects, exception: int) -> str:
 
 
 def unnoticed_death(
-    program: Program,
+    program: LoadedProgram,
     builder: FrameBuilder,
     future: int,
     exception: int,

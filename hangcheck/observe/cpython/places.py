@@ -20,7 +20,7 @@ class _RememberedPlace(NamedTuple):
     position: int
 
 
-class Places:
+class ThreadPositions:
     """The last known position of each thread of one process."""
 
     def __init__(self) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable
 from hangcheck.model.snapshot import Obj, Process, Reach, Task, Thread
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.new_work import NewWorkDetector, WalkedActor
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.roots import WalkRoots
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import read_task
@@ -35,7 +35,7 @@ Crew = list[Thread | Task]
 """The actors that share one walk, and so get the same reach."""
 
 
-def merged(old: Reach | None, new: Reach) -> Reach:
+def merge_reaches(old: Reach | None, new: Reach) -> Reach:
     """Return a reach that has all that either of the two has."""
     if old is None:
         return new
@@ -75,12 +75,12 @@ def _group_into_crews(actors: list[Thread | Task]) -> list[Crew]:
     return crews
 
 
-class Surveyor:
+class ReachFinder:
     """Finds the reach of the actors of one process, after a look has filled that process in."""
 
     def __init__(
         self,
-        program: Program,
+        program: LoadedProgram,
         process: Process,
         list_threads: Callable[[], set[int] | None],
         shapes: Shapes,
@@ -107,7 +107,7 @@ class Surveyor:
             for loop in (frame.loop for frame in actor.frames if frame.loop):
                 self._awaited_or_polled.update(loop.objects, loop.subjects)
 
-    def survey(self, actors: list[Thread | Task], files: Files, briefly: bool) -> None:
+    def find_reach(self, actors: list[Thread | Task], files: Files, briefly: bool) -> None:
         """Add to the reach of these actors, and to that of any that have begun since the look.
 
         `briefly` says that only the locks of `with` blocks are in question. If the source has no
@@ -129,9 +129,9 @@ class Surveyor:
         if process.handlers:
             walk = Walk(self._program, _MOST_OBJECTS)
             self._roots.add_signal_handlers(walk)
-            process.handler_reach = merged(process.handler_reach, self._run_walk(walk))
+            process.handler_reach = merge_reaches(process.handler_reach, self._run_walk(walk))
 
-    def check_tasks(self) -> None:
+    def mark_still_tasks(self) -> None:
         """Mark as still each asyncio task that is where it was at the look, in the same wait."""
         for task in (task for task in self._process.tasks if not task.runtime):
             task.still = False
@@ -172,11 +172,11 @@ class Surveyor:
                 reach = self._walk_crew(crew)
                 # An earlier newcomer has no frames, and is not in the snapshot to keep its reach.
                 if not all(actor.frames for actor in crew):
-                    process.newcomers = merged(process.newcomers, reach)
+                    process.newcomers = merge_reaches(process.newcomers, reach)
             if newcomers:
-                process.newcomers = merged(process.newcomers, self._walk_crew(newcomers))
+                process.newcomers = merge_reaches(process.newcomers, self._walk_crew(newcomers))
         gap = Reach(gap="its threads and tasks pass work on faster than hangcheck can read it")
-        process.newcomers = merged(process.newcomers, gap)
+        process.newcomers = merge_reaches(process.newcomers, gap)
 
     def _pending_and_finished_tasks(self) -> tuple[set[tuple[int, str]], set[int]]:
         """A pending task comes with its name. One that cannot be read is pending, with no name."""
@@ -208,7 +208,7 @@ class Surveyor:
             reach.objects = []
             reach.unlisted = True
         for each in walked:
-            each.actor.reach = merged(each.actor.reach, reach)
+            each.actor.reach = merge_reaches(each.actor.reach, reach)
             self._new_work.remember(each)
         return reach
 

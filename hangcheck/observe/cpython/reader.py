@@ -18,7 +18,7 @@ from hangcheck.observe.cpython.frames import FrameBuilder
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.readings import Reading, ReadingTaker
 from hangcheck.observe.cpython.requests import read_request
 from hangcheck.observe.cpython.schedulers import SchedulerReader, suspended_stack
@@ -27,7 +27,7 @@ from hangcheck.observe.cpython.sources import FrameSources
 from hangcheck.observe.files import Files
 from hangcheck.scene.library import Library, ProcessFacts
 
-LARGEST_ID = 1 << 22
+LARGEST_THREAD_ID = 1 << 22
 """Linux has no larger id for a thread, and no object lies at so low an address."""
 
 _MOST_CELL_LINES = 10_000
@@ -41,12 +41,12 @@ def _run_each(*steps: Callable[[], None]) -> None:
             step()
 
 
-class Reader:
+class ProcessReader:
     """One look at one interpreter."""
 
     def __init__(
         self,
-        program: Program,
+        program: LoadedProgram,
         process: Process,
         files: Files,
         shared_key: Callable[[int], str],
@@ -107,7 +107,7 @@ class Reader:
         """Take a fresh reading of one thread by its id, or of one asyncio task by its address."""
         self._objects.forget()
         with contextlib.suppress(Unreadable):
-            task = tasks.read_task(self._interpreter, key) if key > LARGEST_ID else None
+            task = tasks.read_task(self._interpreter, key) if key > LARGEST_THREAD_ID else None
             stack = task.frames if task else self._read_stack(key)
             if not stack:
                 return None
@@ -120,20 +120,20 @@ class Reader:
 
     def _innermost_user_coroutine(self, stack: list[RawFrame]) -> int:
         """From 3.11 on, a coroutine's frame lies inside the coroutine's own struct."""
-        frame = next((raw for raw in stack if self._files.is_own(raw.code.file)), stack[0])
+        frame = next((raw for raw in stack if self._files.is_users_file(raw.code.file)), stack[0])
         return frame.address - self._interpreter.layout.gi_frame
 
     def secrets(self) -> set[str]:
         """Return the secrets that an exception, the output or a child's arguments may repeat."""
         return secrets.secrets_in_frames(self._program, self._frames_with_secrets)
 
-    def spawned(self) -> dict[int, list[str]]:
+    def spawned_files(self) -> dict[int, list[str]]:
         return agent_state.read_spawned_files(self._interpreter)
 
     def environment(self) -> dict[str, str] | None:
         return installation.read_environment(self._program)
 
-    def describe(self, system: System) -> list[str]:
+    def describe_interpreter(self, system: System) -> list[str]:
         """Fill in the interpreter's details, and return its `sys.path`."""
         return installation.describe_interpreter(self._program, system)
 
@@ -281,8 +281,10 @@ class Reader:
         name_counts: Counter[str] = Counter()
         for scheduler in reader.find_schedulers(self._process.threads, self._read_stack):
             if scheduler.is_on_stack and (reading := self.readings.get(scheduler.tid)):
-                reading.is_whole = not scheduler.library.runs_callbacks
-                reading.values["tasks"] = hash(frozenset(each.key for each in scheduler.tasks))
+                reading.works_only_in_tasks = not scheduler.library.runs_callbacks
+                reading.library_values["tasks"] = hash(
+                    frozenset(each.key for each in scheduler.tasks)
+                )
             for suspended in scheduler.tasks:
                 with contextlib.suppress(Unreadable):
                     stack = suspended_stack(self._interpreter, suspended.body)
@@ -304,7 +306,7 @@ class Reader:
             keys = {task.awaits, *(key for frame in task.frames for key in frame.refs.values())}
             for links in [copies[key].links for key in keys if key in copies]:
                 keys.update(links.get("children", ()), links.get("tasks", ()))
-            self.readings[task.key].values["unfinished"] = len(keys & unfinished)
+            self.readings[task.key].library_values["unfinished"] = len(keys & unfinished)
 
     # The process as a whole
 

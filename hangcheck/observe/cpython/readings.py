@@ -15,7 +15,7 @@ from hangcheck.observe.cpython.code import CodeObject
 from hangcheck.observe.cpython.digest import Digester
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.sources import FrameSources
 from hangcheck.observe.cpython.stores import Contents, ContentsReader
@@ -30,15 +30,15 @@ _WORDS_SEARCHED_FOR_EXCEPTION = 48
 class Reading:
     position: Hashable = ()
     """A hash of the function and line of every frame."""
-    own_position: Hashable = ()
+    user_position: Hashable = ()
     """A hash of the function and line of the user's frames alone."""
     instruction: Hashable = ()
     """The stack's depth, and the innermost frame's code and instruction."""
-    own_values: dict[Hashable, int] = field(default_factory=dict)
+    user_values: dict[Hashable, int] = field(default_factory=dict)
     """The digests of the user's variables. A key is a frame's depth, its code and a name."""
-    values: dict[Hashable, int] = field(default_factory=dict)
+    library_values: dict[Hashable, int] = field(default_factory=dict)
     """The digests of the variables in libraries' frames."""
-    is_whole: bool = False
+    works_only_in_tasks: bool = False
     """All the work of the thread's loop is in tasks, which have readings of their own."""
     polls: bool = False
     """The actor is inside a library's function that waits by trying again."""
@@ -47,7 +47,7 @@ class Reading:
 
     @property
     def all_values(self) -> dict[Hashable, int]:
-        return self.values | self.own_values
+        return self.library_values | self.user_values
 
 
 def position_of(stack: list[RawFrame]) -> int:
@@ -77,7 +77,7 @@ def _is_motion(expression: str, motion_names: set[str]) -> bool:
 
 
 class ReadingTaker:
-    def __init__(self, program: Program, shapes: Shapes, sources: FrameSources) -> None:
+    def __init__(self, program: LoadedProgram, shapes: Shapes, sources: FrameSources) -> None:
         self._program = program
         self._interpreter = program.interpreter
         self._libraries = program.libraries
@@ -91,7 +91,7 @@ class ReadingTaker:
         # What a poller does between its tries is no progress, so its frames are left out.
         poller_depth = self._depth_of_poller(stack, library_calls)
         stack = stack[poller_depth:]
-        user_frames = [raw for raw in stack if not self._files.module(raw.code.file)]
+        user_frames = [raw for raw in stack if not self._files.library_module(raw.code.file)]
         reading = Reading(position_of(stack), position_of(user_frames), polls=poller_depth > 0)
         if stack:
             reading.instruction = (len(stack), stack[0].code.address, stack[0].offset)
@@ -121,7 +121,7 @@ class ReadingTaker:
         """`depth` counts from the outermost frame, so it stays the same as calls come and go."""
         scope = self._sources.scope_of(frame) if frame.user else None
         is_stream = self._libraries.is_frame("shows progress", frame)
-        digests = reading.values if frame.module else reading.own_values
+        digests = reading.library_values if frame.module else reading.user_values
         for name, address in self._values_without_motion(raw, frame, scope).items():
             if frame.module:
                 digest = digester.digest_library_value(address, look_inside=is_stream)
@@ -137,7 +137,7 @@ class ReadingTaker:
         """Return the module and function of each frame inside the user's innermost one."""
         calls = []
         for raw in stack:
-            module = self._files.module(raw.code.file)
+            module = self._files.library_module(raw.code.file)
             if not module and not _is_generated(raw.code):
                 break
             calls.append((module, raw.code.name))

@@ -11,12 +11,12 @@ from hangcheck.model.snapshot import Request
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.scene.library import Library
 
 
 def _ask_libraries(
-    program: Program,
+    program: LoadedProgram,
     stack: list[RawFrame],
     by_variable: Mapping[str, Library],
     stop_at_identity: bool = False,
@@ -26,7 +26,7 @@ def _ask_libraries(
     by_function = program.libraries.with_trait("has request")
     request = Request()
     for raw in reversed(stack):
-        function = f"{program.files.module(raw.code.file)}.{raw.code.name}"
+        function = f"{program.files.library_module(raw.code.file)}.{raw.code.name}"
         libraries = [by_function.get(function)]
         libraries += [by_variable[name] for name in by_variable if name in raw.code.variables]
         for library in filter(None, dict.fromkeys(libraries)):
@@ -38,22 +38,22 @@ def _ask_libraries(
     return request
 
 
-def read_request_identity(program: Program, stack: list[RawFrame]) -> int:
+def read_request_identity(program: LoadedProgram, stack: list[RawFrame]) -> int:
     """Read only what tells this request from the next one. Return 0 if nothing does."""
     return _ask_libraries(program, stack, by_variable={}, stop_at_identity=True).identity
 
 
-def read_request(program: Program, stack: list[RawFrame]) -> Request | None:
+def read_request(program: LoadedProgram, stack: list[RawFrame]) -> Request | None:
     request = _ask_libraries(program, stack, program.libraries.with_trait("request variable"))
     if not request.name:
         return None
     with contextlib.suppress(Unreadable):
-        user_frames = (raw for raw in stack if program.files.is_own(raw.code.file))
+        user_frames = (raw for raw in stack if program.files.is_users_file(raw.code.file))
         request.has_time_limit = any(_is_inside_time_limit(program, raw) for raw in user_frames)
     return request
 
 
-def _is_inside_time_limit(program: Program, raw: RawFrame) -> bool:
+def _is_inside_time_limit(program: LoadedProgram, raw: RawFrame) -> bool:
     """Return True if the frame is inside a block such as `async with asyncio.timeout(30)`."""
     limiting_types = program.libraries.with_trait("time limit")
     kinds = map(program.objects.type_of, program.interpreter.open_context_managers(raw))

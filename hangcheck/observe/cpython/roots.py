@@ -13,7 +13,7 @@ from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import RawFrame, ThreadState
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import BUILTIN_FUNCTION_TYPES
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.schedulers import suspended_stack
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import read_task, task_addresses
@@ -46,7 +46,7 @@ class _SplitStack(NamedTuple):
 
 
 class WalkRoots:
-    def __init__(self, program: Program, process: Process, shapes: Shapes) -> None:
+    def __init__(self, program: LoadedProgram, process: Process, shapes: Shapes) -> None:
         self._program = program
         self._interpreter = program.interpreter
         self._objects = program.objects

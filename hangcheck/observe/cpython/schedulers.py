@@ -14,7 +14,7 @@ from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import TypeObject
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS, coroutine_stack
 from hangcheck.scene.schedulers import Scheduler, Suspended
@@ -65,7 +65,7 @@ def _may_list_waiters(kind: TypeObject) -> bool:
 
 
 class SchedulerReader:
-    def __init__(self, program: Program, shapes: Shapes) -> None:
+    def __init__(self, program: LoadedProgram, shapes: Shapes) -> None:
         self._program = program
         self._objects = program.objects
         self._shapes = shapes

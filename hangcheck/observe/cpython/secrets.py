@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from hangcheck.model.secrets import holds_secrets, inferred
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 
 _LEVELS = 3
 _MOST_VALUES_PER_LEVEL = 3000
@@ -19,7 +19,7 @@ _MOST_MEMBERS = 100
 NamedValue = tuple[str, int]
 
 
-def _user_variables(program: Program, frames: Iterable[RawFrame]) -> set[NamedValue]:
+def _user_variables(program: LoadedProgram, frames: Iterable[RawFrame]) -> set[NamedValue]:
     """Return the variables of the user's frames, and the globals of their modules."""
     values: set[NamedValue] = set()
     seen_globals = set()
@@ -36,7 +36,7 @@ def _user_variables(program: Program, frames: Iterable[RawFrame]) -> set[NamedVa
     return values
 
 
-def _members(program: Program, name: str, address: int) -> Iterable[NamedValue]:
+def _members(program: LoadedProgram, name: str, address: int) -> Iterable[NamedValue]:
     """The items of a list have no names of their own, so they go by the list's."""
     objects = program.objects
     kind = objects.type_of(address)
@@ -51,7 +51,7 @@ def _members(program: Program, name: str, address: int) -> Iterable[NamedValue]:
     return ()
 
 
-def secrets_in_frames(program: Program, frames: Iterable[RawFrame]) -> set[str]:
+def secrets_in_frames(program: LoadedProgram, frames: Iterable[RawFrame]) -> set[str]:
     """Search the user's variables and globals, and what lies a step or two beyond them."""
     objects = program.objects
     named_texts = []

@@ -12,7 +12,7 @@ from hangcheck.model.snapshot import Obj
 from hangcheck.observe.cpython import fields
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.referents import simple_queue_items
 from hangcheck.scene.shapes import Shape
 
@@ -24,7 +24,7 @@ _SEMLOCK_MAX_VALUE = 20
 
 
 class Shapes:
-    def __init__(self, program: Program, shared_key: Callable[[int], str]) -> None:
+    def __init__(self, program: LoadedProgram, shared_key: Callable[[int], str]) -> None:
         """`shared_key` names an address in shared memory alike for every process that maps it."""
         self._program = program
         self._libraries = program.libraries

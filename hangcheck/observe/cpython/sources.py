@@ -11,7 +11,7 @@ from hangcheck.model.snapshot import Frame
 from hangcheck.observe.cpython.code import CodeObject
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.source.scope import Scope
 from hangcheck.observe.source.syntax import AccessPath
 
@@ -20,7 +20,7 @@ _LARGEST_INDEX = 10_000
 
 
 class FrameSources:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: LoadedProgram) -> None:
         self._files = program.files
         self._interpreter = program.interpreter
         self._objects = program.objects

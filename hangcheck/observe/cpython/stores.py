@@ -13,7 +13,7 @@ from hangcheck.observe.cpython import buffers, bytecode, fields
 from hangcheck.observe.cpython.digest import cannot_show_progress
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import TypeObject
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 
 _MOST_OBJECTS = 1500
@@ -43,17 +43,17 @@ def _is_self_contained(kind: TypeObject) -> bool:
 class Contents:
     """The result of a close reading. Each digest's key is the variable that led to it."""
 
-    own: dict[Hashable, int] = field(default_factory=dict)
+    user_digests: dict[Hashable, int] = field(default_factory=dict)
     """The digests of the user's objects, and of the data in any array or database."""
-    foreign: dict[Hashable, int] = field(default_factory=dict)
+    library_object_digests: dict[Hashable, int] = field(default_factory=dict)
     """The digests of libraries' objects behind the user's variables. Many change with each call."""
-    passing: dict[Hashable, int] = field(default_factory=dict)
+    library_frame_digests: dict[Hashable, int] = field(default_factory=dict)
     """The digests of the objects behind the variables of libraries' frames."""
-    texts: dict[str, None] = field(default_factory=dict)
+    possible_paths: dict[str, None] = field(default_factory=dict)
     """The strings that may name a file or a folder, in the order in which they were found."""
     descriptors: set[int] = field(default_factory=set)
     """The files that the user's code has open, but for its standard streams."""
-    numbers: set[int] = field(default_factory=set)
+    possible_descriptors: set[int] = field(default_factory=set)
     """The user's small numbers, any of which may be a bare descriptor."""
     is_complete: bool = True
     """Nothing was left out, so two equal readings mean that the state has repeated."""
@@ -66,7 +66,7 @@ class Contents:
 class ContentsReader:
     """Builds one Contents. An object that several variables lead to counts for the first."""
 
-    def __init__(self, program: Program, shapes: Shapes, motion_names: set[str]) -> None:
+    def __init__(self, program: LoadedProgram, shapes: Shapes, motion_names: set[str]) -> None:
         """The attributes, keys and globals in `motion_names` are skipped."""
         self._program = program
         self._objects = program.objects
@@ -93,14 +93,18 @@ class ContentsReader:
             else:
                 library_values.append(value)
             queue += [(inner, is_users and passes_ownership) for inner in referents if inner]
-        self.contents.own[key] = hash(tuple(user_values))
-        library_digests = self.contents.foreign if in_user_frame else self.contents.passing
+        self.contents.user_digests[key] = hash(tuple(user_values))
+        library_digests = (
+            self.contents.library_object_digests
+            if in_user_frame
+            else self.contents.library_frame_digests
+        )
         library_digests[key] = hash(tuple(library_values))
 
     def add_possible_paths(self, texts: Iterable[str]) -> None:
         for text in texts:
-            if len(self.contents.texts) < _MOST_PATHS and 0 < len(text) < _LONGEST_PATH:
-                self.contents.texts[text] = None
+            if len(self.contents.possible_paths) < _MOST_PATHS and 0 < len(text) < _LONGEST_PATH:
+                self.contents.possible_paths[text] = None
 
     def _is_described(self, address: int) -> bool:
         with contextlib.suppress(Unreadable):
@@ -150,8 +154,12 @@ class ContentsReader:
             return objects.field(address, fields.FLOAT_VALUE)
         number = objects.integer(address)
         may_be_descriptor = is_users and number is not None and number in _LIKELY_DESCRIPTORS
-        if number and may_be_descriptor and len(self.contents.numbers) < _MOST_BARE_DESCRIPTORS:
-            self.contents.numbers.add(number)
+        if (
+            number
+            and may_be_descriptor
+            and len(self.contents.possible_descriptors) < _MOST_BARE_DESCRIPTORS
+        ):
+            self.contents.possible_descriptors.add(number)
         return number
 
     def _read_container_or_instance(self, address: int, kind: TypeObject) -> ObjectState:

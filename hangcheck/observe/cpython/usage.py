@@ -13,7 +13,7 @@ from typing import NamedTuple
 from hangcheck.observe.cpython import bytecode
 from hangcheck.observe.cpython.code import CodeObject
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
+from hangcheck.observe.cpython.program import LoadedProgram
 
 _INSTRUCTIONS_WITH_COUNTER = (
     "CALL", "LOAD_ATTR", "STORE_ATTR", "LOAD_GLOBAL", "TO_BOOL", "COMPARE_OP",
@@ -38,14 +38,14 @@ class RunEvidence(NamedTuple):
     """One of the lines that were asked about has run."""
 
 
-class Usage:
-    def __init__(self, program: Program) -> None:
+class RunCounters:
+    def __init__(self, program: LoadedProgram) -> None:
         self._program = program
         self._interpreter = program.interpreter
         self._objects = program.objects
         self._layout = program.interpreter.layout
 
-    def of(
+    def evidence_for(
         self, file: str, path: tuple[str, ...], first_line: int, lines: range
     ) -> list[RunEvidence]:
         """Ask about some lines of a function. Each module made from the file gives one answer.

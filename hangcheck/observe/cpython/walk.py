@@ -25,7 +25,7 @@ from hangcheck.observe.cpython.descriptor_numbers import USER_CODE, DescriptorNu
 from hangcheck.observe.cpython.interpreter import GENERATOR_TYPES, RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import BUILTIN_FUNCTION_TYPES, TypeObject
-from hangcheck.observe.cpython.program import LoadedModule, Program, package_of
+from hangcheck.observe.cpython.program import LoadedModule, LoadedProgram, package_of
 from hangcheck.observe.cpython.referents import COLLECTION_TYPES, LEAF_TYPES
 from hangcheck.observe.source.hazards import RELEASE_METHODS
 
@@ -54,7 +54,7 @@ _OWN_METHOD = -1
 class Walk:
     """Give a walk its starting points, call `run`, and read the results from its attributes."""
 
-    def __init__(self, program: Program, budget: int) -> None:
+    def __init__(self, program: LoadedProgram, budget: int) -> None:
         self._program = program
         self._interpreter = program.interpreter
         self._objects = program.objects

@@ -10,7 +10,7 @@ from hangcheck.observe.dumps.found import FoundDumps
 from hangcheck.observe.dumps.parser import find_dumps
 from hangcheck.observe.dumps.processes import processes_of
 from hangcheck.observe.source.file import source_file
-from hangcheck.observe.source.secrets import in_source
+from hangcheck.observe.source.secrets import secrets_in_source
 
 _NO_DUMP = (
     "there is no stack dump in this text. hangcheck reads faulthandler, py-spy, pystack, "
@@ -45,4 +45,4 @@ def threads_in(text: str) -> list[Thread]:
 def secrets_in(snapshot: Snapshot, folder: str) -> set[str]:
     """Return the secrets that are written into the files from which the snapshot has lines."""
     files = (source_file(sources.find_in_folder(folder, file)) for file in snapshot.sources)
-    return set[str]().union(*map(in_source, files))
+    return set[str]().union(*map(secrets_in_source, files))

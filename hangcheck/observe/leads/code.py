@@ -49,7 +49,7 @@ class SearchedCode:
         return any(
             not self.files.source(file).is_read or pattern.search(self._text_of(file))
             for file in self._paths
-            if self.files.is_own(file)
+            if self.files.is_users_file(file)
         )
 
     def statements_with(

@@ -7,7 +7,7 @@ for the same object, since both end in `jobs`.
 import ast
 
 from hangcheck.observe.leads.position import Position, header_nodes
-from hangcheck.observe.source.syntax import own_nodes
+from hangcheck.observe.source.syntax import nodes_in_scope
 
 
 def last_name(node: ast.AST) -> str:
@@ -49,7 +49,7 @@ def related_names(position: Position, variable: ast.AST) -> set[str]:
     if not isinstance(variable, ast.Name):
         return set()
     names = set()
-    for node in own_nodes(position.scope):
+    for node in nodes_in_scope(position.scope):
         for one, other in _linked_expressions(node):
             if any(getattr(part, "id", "") == variable.id for part in header_nodes(one)):
                 names.add(_name_through_call(other))

@@ -12,7 +12,7 @@ from hangcheck.observe.leads.code import SearchedCode
 from hangcheck.observe.leads.names import last_name
 from hangcheck.observe.leads.position import Position, header_nodes
 from hangcheck.observe.source.loops import exit_tests
-from hangcheck.observe.source.syntax import FUNCTIONS, bound, own_nodes
+from hangcheck.observe.source.syntax import FUNCTION_NODES, local_variables, nodes_in_scope
 
 _PUTS = ("put", "put_nowait", "send", "send_nowait")
 _GETS = ("get", "get_nowait", "receive", "receive_nowait")
@@ -102,7 +102,9 @@ def _read_by_test(
             yield Awaited(position, test, ends_if=ends_if)
             yield from _read_by_method(code, name, ends_if, depth)
         case ast.Name(name):
-            is_local = isinstance(position.scope, FUNCTIONS) and name in bound(position.scope)
+            is_local = isinstance(position.scope, FUNCTION_NODES) and name in local_variables(
+                position.scope
+            )
             if not is_local:
                 yield Awaited(position, test, ends_if=ends_if)
         case _:
@@ -119,6 +121,6 @@ def _read_by_method(
     for _, definition in code.statements_with(name, prefix="def "):
         # A position's scope is the function around its statement, so this one goes a level deeper.
         inside = Position((*definition.path, definition.statement))
-        for node in own_nodes(definition.statement):
+        for node in nodes_in_scope(definition.statement):
             if isinstance(node, ast.Return) and node.value:
                 yield from _read_by_test(code, inside, node.value, ends_if, depth - 1)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hangcheck.model.leads import Bypass
-from hangcheck.observe.source.syntax import FUNCTIONS, own_nodes
+from hangcheck.observe.source.syntax import FUNCTION_NODES, nodes_in_scope
 
 Block = ast.stmt | ast.ExceptHandler | ast.match_case
 _LOOPS = (ast.While, ast.For, ast.AsyncFor)
@@ -53,7 +53,9 @@ class Position:
     @property
     def definitions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef]:
         """The functions and classes around the statement, the outermost first."""
-        return [node for node in self.path[:-1] if isinstance(node, (*FUNCTIONS, ast.ClassDef))]
+        return [
+            node for node in self.path[:-1] if isinstance(node, (*FUNCTION_NODES, ast.ClassDef))
+        ]
 
     @property
     def scope(self) -> ast.AST:
@@ -129,11 +131,11 @@ def _bypasses_by_exit(outer: ast.AST, inner: ast.AST, in_loop: bool) -> list[Byp
     siblings = next(block for block in blocks if inner in block)
     found = []
     for earlier in siblings[: siblings.index(inner)]:
-        if isinstance(earlier, (*FUNCTIONS, ast.ClassDef)):
+        if isinstance(earlier, (*FUNCTION_NODES, ast.ClassDef)):
             continue
         # A `break` or `continue` counts only if it belongs to a loop that `inner` is in too.
         leaves_our_loop = in_loop and not isinstance(earlier, _LOOPS)
-        for node in own_nodes(earlier):
+        for node in nodes_in_scope(earlier):
             if type(node) in _EXITS and isinstance(node, ast.stmt):
                 if leaves_our_loop or isinstance(node, ast.Return | ast.Raise):
                     found.append(Bypass(node.lineno, _EXITS[type(node)]))

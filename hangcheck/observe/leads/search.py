@@ -14,14 +14,14 @@ from hangcheck.model import paths
 from hangcheck.model.leads import Leads, Match, Need, Statement
 from hangcheck.model.snapshot import Frame, Process, Snapshot
 from hangcheck.observe import ownership
-from hangcheck.observe.cpython.usage import Usage
+from hangcheck.observe.cpython.usage import RunCounters
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector
 from hangcheck.observe.leads.code import SearchedCode
 from hangcheck.observe.leads.needs import Awaited, awaited_by_line, awaited_by_loops
 from hangcheck.observe.leads.position import header_nodes
 from hangcheck.observe.leads.suppliers import FoundStatement, find_callers, find_suppliers
-from hangcheck.observe.source.syntax import FUNCTIONS
+from hangcheck.observe.source.syntax import FUNCTION_NODES
 from hangcheck.scene.actors import is_outside_python, package
 
 _MOST_PROCESSES = 16
@@ -54,7 +54,9 @@ def add_leads(
     frames = [(process, frame) for process, stack in stacks for frame in _waiting_frames(stack)]
     pids = list(dict.fromkeys(process.pid for process, _ in stacks if process.python))
     with contextlib.ExitStack() as opened:
-        usages = [opened.enter_context(inspector.usage(p, files)) for p in pids[:_MOST_PROCESSES]]
+        usages = [
+            opened.enter_context(inspector.open_usage(p, files)) for p in pids[:_MOST_PROCESSES]
+        ]
         code = SearchedCode(files, _files_to_search([frame for _, frame in frames], modules, files))
         # To claim that something is never called, all the source must be known and up to date.
         has_all_source = bool(modules) and not _was_edited_since_start(snapshot, frames, files)
@@ -72,7 +74,9 @@ def _was_edited_since_start(
     snapshot: Snapshot, frames: list[tuple[Process, Frame]], files: Files
 ) -> bool:
     """Return True if the user has edited one of these files, whose lines may then not fit."""
-    for file in {files.find(files.absolute(frame.file)) for _, frame in frames if frame.user}:
+    for file in {
+        files.openable_path(files.absolute(frame.file)) for _, frame in frames if frame.user
+    }:
         with contextlib.suppress(OSError):
             if os.stat(file).st_mtime > snapshot.processes[0].started + _START_TIME_SLACK:
                 return True
@@ -108,7 +112,9 @@ def _name_distributions(snapshot: Snapshot, files: Files) -> None:
         if paths.site_of(frame.file) and frame.module
     }
     snapshot.system.distributions = {
-        name: ownership.distribution_of(files.find(paths.site_of(frame.file)), frame.module)
+        name: ownership.distribution_of(
+            files.openable_path(paths.site_of(frame.file)), frame.module
+        )
         for name, frame in frame_by_package.items()
     }
 
@@ -126,7 +132,7 @@ def _in_any_copy(answers: list[bool | None]) -> bool | None:
 
 
 class _LeadsSearch:
-    def __init__(self, code: SearchedCode, usages: list[Usage], has_all_source: bool) -> None:
+    def __init__(self, code: SearchedCode, usages: list[RunCounters], has_all_source: bool) -> None:
         """Each of the `usages` tells which code has run in one process."""
         self.leads = Leads()
         self._code = code
@@ -226,7 +232,7 @@ class _LeadsSearch:
                 shown.append(nearest.line - 1)  # An exit is shown with the test above it.
         statement.lines = {number: source.line(number) for number in sorted(shown)}
         function = position.scope
-        if isinstance(function, FUNCTIONS):
+        if isinstance(function, FUNCTION_NODES):
             first_line = min(node.lineno for node in (function, *function.decorator_list))
             statement.span = (first_line, function.end_lineno or first_line)
             self._add_usage(statement, found)
@@ -241,7 +247,9 @@ class _LeadsSearch:
         first_line, _ = statement.span
         lines = found.position.lines
         answers = [
-            each for usage in self._usages for each in usage.of(file, names, first_line, lines)
+            each
+            for usage in self._usages
+            for each in usage.evidence_for(file, names, first_line, lines)
         ]
         statement.was_called = _in_any_copy([answer.was_called for answer in answers])
         # A lambda's or a generator's code is not run by the statement that makes it.

@@ -2,7 +2,7 @@
 
 import ast
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from hangcheck.model.leads import Match
@@ -10,7 +10,7 @@ from hangcheck.observe.leads.code import SearchedCode
 from hangcheck.observe.leads.names import last_name, related_names
 from hangcheck.observe.leads.needs import Awaited
 from hangcheck.observe.leads.position import Position, header_nodes
-from hangcheck.observe.source.syntax import FUNCTIONS, bound
+from hangcheck.observe.source.syntax import FUNCTION_NODES, local_variables
 
 _MUTATING_METHODS = {
     "append", "appendleft", "add", "extend", "insert", "update", "pop", "popleft", "popitem",
@@ -70,12 +70,12 @@ def _may_mean_the_same(waiter: Position, supplier: Position, owner: ast.expr) ->
     That is so for another function's local variable, and for another class's `self`.
     """
     function = supplier.scope
-    if not isinstance(owner, ast.Name) or not isinstance(function, FUNCTIONS):
+    if not isinstance(owner, ast.Name) or not isinstance(function, FUNCTION_NODES):
         return True
     if owner.id == "self":
         return supplier.definitions[0] in waiter.path
     is_parameter = any(getattr(node, "arg", "") == owner.id for node in ast.walk(function.args))
-    return is_parameter or function in waiter.path or owner.id not in bound(function)
+    return is_parameter or function in waiter.path or owner.id not in local_variables(function)
 
 
 def _owners(position: Position, method: str) -> Iterator[ast.expr]:
@@ -96,9 +96,9 @@ def _find_changes(code: SearchedCode, awaited: Awaited) -> Iterator[FoundStateme
     for file, position in code.statements_with(name, prefix="." if is_attribute else ""):
         scope = position.scope
         statement = position.statement
-        if not isinstance(scope, FUNCTIONS) or scope.name == "__init__":
+        if not isinstance(scope, FUNCTION_NODES) or scope.name == "__init__":
             continue  # This sets the first value, and not the awaited one.
-        if not is_attribute and name in bound(scope):
+        if not is_attribute and name in local_variables(scope):
             continue  # This is a local variable that happens to have the same name.
         if _keeps_loop_going(statement, awaited):
             continue
@@ -125,7 +125,7 @@ def _keeps_loop_going(statement: ast.AST, awaited: Awaited) -> bool:
 def find_callers(code: SearchedCode, callee: FoundStatement) -> Iterator[FoundStatement]:
     """Yield the statements that call the function around a statement, or hand it on."""
     function = callee.position.scope
-    if not isinstance(function, FUNCTIONS) or function.name.endswith("__"):
+    if not isinstance(function, FUNCTION_NODES) or function.name.endswith("__"):
         return  # Python calls a special method without its name being written.
     outer = callee.position.definitions[:-1]
     is_method = bool(outer) and isinstance(outer[-1], ast.ClassDef)
@@ -152,9 +152,9 @@ def _names_other_function(node: ast.expr, position: Position, callee: Position) 
     For `self.close` that is a method of the statement's own class. For a bare `close` it is a
     function that is defined in an enclosing function, or in the statement's module.
     """
-    scopes: list[ast.AST]
+    scopes: Sequence[ast.AST]
     if isinstance(node, ast.Name):
-        scopes = [each for each in position.path if isinstance(each, (ast.Module, *FUNCTIONS))]
+        scopes = [each for each in position.path if isinstance(each, (ast.Module, *FUNCTION_NODES))]
     elif isinstance(node, ast.Attribute) and last_name(node.value) == "self":
         scopes = [each for each in position.definitions if isinstance(each, ast.ClassDef)][-1:]
     else:

@@ -13,13 +13,13 @@ from hangcheck import libraries
 from hangcheck.errors import HangcheckError
 from hangcheck.model.snapshot import Process, Snapshot, Thread
 from hangcheck.observe import system
-from hangcheck.observe.cpython.check import fits
+from hangcheck.observe.cpython.check import layout_fits
 from hangcheck.observe.cpython.heap import ProcessHeap
 from hangcheck.observe.cpython.interpreter import Interpreter
-from hangcheck.observe.cpython.locate import locate
+from hangcheck.observe.cpython.locate import locate_runtime
 from hangcheck.observe.cpython.memory import Unreadable
-from hangcheck.observe.cpython.program import Program
-from hangcheck.observe.cpython.reader import Reader
+from hangcheck.observe.cpython.program import LoadedProgram
+from hangcheck.observe.cpython.reader import ProcessReader
 from hangcheck.observe.files import Files
 from hangcheck.observe.linux import pthread, syscalls
 from hangcheck.observe.linux.core_image import CoreImage, CoreThread
@@ -45,17 +45,21 @@ def read_core(stream: BinaryIO, name: str, files: Files) -> Snapshot:
     made_at = os.fstat(stream.fileno()).st_mtime
     snapshot = Snapshot([process], "core", made_at, notes=[_LIMITS_NOTE])
     try:
-        program = Program(interpreter, files, known_libraries, lambda _: False, lambda _: None)
+        program = LoadedProgram(
+            interpreter, files, known_libraries, lambda _: False, lambda _: None
+        )
         process.argv = _recover_command_and_cwd(program, files)
         files.note_script(process.argv)
-        reader = Reader(program, process, files, lambda _: "", False)
+        reader = ProcessReader(program, process, files, lambda _: "", False)
         reader.read(process.threads, thorough=True)
     except Unreadable:
         raise HangcheckError(
             f"{name} is damaged: its threads cannot be followed. Copy it again, or make a new one"
         ) from None
     snapshot.cwd = files.cwd
-    import_path = [path for path in reader.describe(snapshot.system) if os.path.isabs(path)]
+    import_path = [
+        path for path in reader.describe_interpreter(snapshot.system) if os.path.isabs(path)
+    ]
     system.fill_in(snapshot.system, 0, import_path, reader.environment() or {})
     # These two describe this machine, and the core may be from another.
     snapshot.system.platform = ""
@@ -79,10 +83,10 @@ def _find_interpreter(image: CoreImage) -> Interpreter:
                 "hangcheck on the machine or in the image where the core was made"
             )
     with contextlib.suppress(Unreadable):
-        runtime = locate(image, file_starts, {name: name for name in binaries})
+        runtime = locate_runtime(image, file_starts, {name: name for name in binaries})
         if runtime and runtime.layout:
             interpreter = Interpreter(image, runtime, ({}, {}))
-            if fits(interpreter):
+            if layout_fits(interpreter):
                 return interpreter
     raise HangcheckError(
         f"no running Python can be read in {image.name}: the interpreter is too new for this "
@@ -103,7 +107,7 @@ def _read_thread(image: CoreImage, saved: CoreThread) -> Thread:
     return thread
 
 
-def _recover_command_and_cwd(program: Program, files: Files) -> list[str]:
+def _recover_command_and_cwd(program: LoadedProgram, files: Files) -> list[str]:
     """Return the command line, and set `files.cwd` if the script's path gives it away.
 
     If `sys.argv[0]` is `app/main.py` and `__file__` is `/srv/app/main.py`, the folder was `/srv`.

@@ -80,7 +80,9 @@ class CoreImage(Memory):
         start = self.file_starts()[file]
         if _span_at(self._saved_spans, start) is None:
             return False
-        return self._bytes(start, _ELF_HEADER_BYTES) != _read_from_disk(file, 0, _ELF_HEADER_BYTES)
+        return self._read_uncached(start, _ELF_HEADER_BYTES) != _read_from_disk(
+            file, 0, _ELF_HEADER_BYTES
+        )
 
     def _parse(self, elf: ELFFile) -> None:
         self.machine = _MACHINES.get(elf["e_machine"], "")
@@ -129,7 +131,7 @@ class CoreImage(Memory):
                 )
             self._file_spans = sorted(spans)
 
-    def _bytes(self, address: int, size: int) -> bytes:
+    def _read_uncached(self, address: int, size: int) -> bytes:
         data = b""
         while len(data) < size:
             position = address + len(data)

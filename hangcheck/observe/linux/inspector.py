@@ -2,7 +2,7 @@
 
 A look reads each process in two steps: first the kernel's view of its threads, and then, if it is
 a Python, its interpreter. The look remembers where each interpreter is, so that the small questions
-between two looks, such as `sample` and `positions`, need no search.
+between two looks, such as `sample` and `read_thread_positions`, need no search.
 """
 
 import contextlib
@@ -16,19 +16,19 @@ from hangcheck import libraries, parallel
 from hangcheck.model.snapshot import Process, Reach, Task, Thread
 from hangcheck.observe.cpython import reach
 from hangcheck.observe.cpython.beats import read_beats
-from hangcheck.observe.cpython.check import fits
-from hangcheck.observe.cpython.interpreter import Caches, Interpreter
+from hangcheck.observe.cpython.check import layout_fits
+from hangcheck.observe.cpython.interpreter import Interpreter, InterpreterCaches
 from hangcheck.observe.cpython.landmarks import plain_values
-from hangcheck.observe.cpython.locate import Runtime, locate
+from hangcheck.observe.cpython.locate import Runtime, locate_runtime
 from hangcheck.observe.cpython.marks import Marks, read_marks, task_positions
 from hangcheck.observe.cpython.memory import LiveMemory, Memory, Unreadable
-from hangcheck.observe.cpython.places import Places
-from hangcheck.observe.cpython.program import Program
-from hangcheck.observe.cpython.reader import Reader
+from hangcheck.observe.cpython.places import ThreadPositions
+from hangcheck.observe.cpython.program import LoadedProgram
+from hangcheck.observe.cpython.reader import ProcessReader
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.tasks import MOST_TASKS
-from hangcheck.observe.cpython.usage import Usage
+from hangcheck.observe.cpython.usage import RunCounters
 from hangcheck.observe.files import Files
 from hangcheck.observe.inspection import Inspector, LookDepth, SchedulerTotals, View
 from hangcheck.observe.linux import alarms, kernel, namespaces, open_files, proc
@@ -88,7 +88,7 @@ class LinuxInspector(Inspector):
         # These are kept by pid, for as long as the process lives.
         self._runtimes: dict[int, Runtime] = {}
         self._translators: dict[int, IdTranslator] = {}
-        self._position_readers: dict[int, Places] = {}
+        self._position_readers: dict[int, ThreadPositions] = {}
         self._censuses: dict[int, MemoryCensus] = {}
 
         # These last for one look.
@@ -97,7 +97,7 @@ class LinuxInspector(Inspector):
         """Each member's parent. The tree is listed only if some of it is in a pid namespace."""
 
         self._trusted_builds: set[Hashable] = set()
-        self._caches: dict[int, Caches] = {}
+        self._caches: dict[int, InterpreterCaches] = {}
         """The key is the runtime's address, which forked processes share along with their code."""
 
     # Taking a look
@@ -259,7 +259,7 @@ class LinuxInspector(Inspector):
     ) -> None:
         """If the process runs Python, add its frames, tasks and objects to the view."""
         process = view.process
-        runtime = locate(memory, maps.file_starts(), maps.interpreter_candidates())
+        runtime = locate_runtime(memory, maps.file_starts(), maps.interpreter_candidates())
         if not runtime:
             if maps.has_deleted_libpython():
                 view.is_python = process.opaque = True
@@ -275,7 +275,7 @@ class LinuxInspector(Inspector):
         census = self._censuses.setdefault(process.pid, MemoryCensus(process.pid))
         find_words = functools.partial(census.find_words, memory, maps, depth.thorough)
         program = self._open_program(process.pid, memory, runtime, files, find_words=find_words)
-        reader = Reader(
+        reader = ProcessReader(
             program, process, files, shared_key_of, depth.with_locals, depth.samples_crowds
         )
         self._start_counting_tasks(process)
@@ -290,9 +290,9 @@ class LinuxInspector(Inspector):
             view.secrets = reader.secrets()
         if depth.thorough:
             view.environment = reader.environment() or view.environment
-            view.exec_candidates = reader.spawned()
+            view.exec_candidates = reader.spawned_files()
             if not process.forked or process.pid == self._tree.root:
-                view.import_path = reader.describe(view.system)
+                view.import_path = reader.describe_interpreter(view.system)
 
     def _is_layout_trusted(self, pid: int, memory: Memory, runtime: Runtime) -> bool:
         """A build that has passed the check once is trusted during its start-up and exit too."""
@@ -301,7 +301,7 @@ class LinuxInspector(Inspector):
         # This raises if there is no interpreter just now, which says nothing of the layout.
         interpreter = self._open_interpreter(pid, memory, runtime)
         build = (runtime.size, runtime.layout)
-        if build not in self._trusted_builds and fits(interpreter):
+        if build not in self._trusted_builds and layout_fits(interpreter):
             self._trusted_builds.add(build)
         return build in self._trusted_builds
 
@@ -330,10 +330,10 @@ class LinuxInspector(Inspector):
         files: Files,
         is_foreign_code: Callable[[int], bool] = lambda _: False,
         find_words: Callable[[frozenset[int]], list[int] | None] = lambda _: None,
-    ) -> Program:
+    ) -> LoadedProgram:
         files.use_root_of(pid)
         interpreter = self._open_interpreter(pid, memory, runtime)
-        return Program(interpreter, files, self._libraries, is_foreign_code, find_words)
+        return LoadedProgram(interpreter, files, self._libraries, is_foreign_code, find_words)
 
     def _with_memory(self, pid: int, read: Callable[[Memory, Runtime], Answer]) -> Answer | None:
         """Read from a Python that a look has found. Return None if none has, or the read fails."""
@@ -346,7 +346,7 @@ class LinuxInspector(Inspector):
         return None
 
     def _with_program(
-        self, pid: int, files: Files, read: Callable[[Program], Answer]
+        self, pid: int, files: Files, read: Callable[[LoadedProgram], Answer]
     ) -> Answer | None:
         return self._with_memory(
             pid, lambda memory, runtime: read(self._open_program(pid, memory, runtime, files))
@@ -355,9 +355,9 @@ class LinuxInspector(Inspector):
     # Questions for the interpreter, between looks
 
     def sample(self, pid: int, keys: list[int], files: Files, closely: bool) -> dict[int, Reading]:
-        def read(program: Program) -> dict[int, Reading]:
+        def read(program: LoadedProgram) -> dict[int, Reading]:
             process = Process(pid, threads=[Thread(key) for key in keys])
-            reader = Reader(program, process, files, str, False)
+            reader = ProcessReader(program, process, files, str, False)
             return {key: reading for key in keys if (reading := reader.sample(key, closely))}
 
         return self._with_program(pid, files, read) or {}
@@ -369,7 +369,7 @@ class LinuxInspector(Inspector):
     def read_marks(
         self, pid: int, tids: set[int], tids_that_ran: set[int], files: Files
     ) -> dict[int, Marks]:
-        def read(program: Program) -> dict[int, Marks]:
+        def read(program: LoadedProgram) -> dict[int, Marks]:
             return read_marks(program, files, tids, tids_that_ran)
 
         if pid in self._translators:
@@ -380,20 +380,20 @@ class LinuxInspector(Inspector):
         return self._with_program(pid, files, lambda program: task_positions(program, keys)) or {}
 
     def read_plain_values(self, process: Process, files: Files) -> set[str]:
-        def read(program: Program) -> set[str]:
+        def read(program: LoadedProgram) -> set[str]:
             return plain_values(program, process, files)
 
         return self._with_program(process.pid, files, read) or set()
 
-    def positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
+    def read_thread_positions(self, pid: int, tids: set[int]) -> dict[int, int] | None:
         def read(memory: Memory, runtime: Runtime) -> dict[int, int]:
             self._translators[pid].add_known_ids(tids)
             interpreter = self._open_interpreter(pid, memory, runtime)
-            return self._position_readers.setdefault(pid, Places()).read(interpreter, tids)
+            return self._position_readers.setdefault(pid, ThreadPositions()).read(interpreter, tids)
 
         return self._with_memory(pid, read)
 
-    def modules(self, pid: int) -> dict[str, str]:
+    def read_module_files(self, pid: int) -> dict[str, str]:
         def read(memory: Memory, runtime: Runtime) -> dict[str, str]:
             return self._open_interpreter(pid, memory, runtime).module_files()
 
@@ -402,12 +402,12 @@ class LinuxInspector(Inspector):
         return {}
 
     @contextlib.contextmanager
-    def usage(self, pid: int, files: Files) -> Iterator[Usage | None]:
+    def open_usage(self, pid: int, files: Files) -> Iterator[RunCounters | None]:
         with contextlib.ExitStack() as stack:
             usage = None
             with contextlib.suppress(OSError, Unreadable, KeyError):
                 memory = stack.enter_context(contextlib.closing(LiveMemory(pid)))
-                usage = Usage(self._open_program(pid, memory, self._runtimes[pid], files))
+                usage = RunCounters(self._open_program(pid, memory, self._runtimes[pid], files))
             yield usage
 
     def read_reach(
@@ -428,17 +428,17 @@ class LinuxInspector(Inspector):
                 shapes = Shapes(program, functools.partial(shared_key, maps.shared_mappings()))
                 target_of = functools.partial(open_files.read_target, pid)
                 clock_of = functools.partial(self._tree.thread_clock, pid)
-                surveyor = reach.Surveyor(
+                surveyor = reach.ReachFinder(
                     program, process, list_threads, shapes, target_of, clock_of
                 )
-                surveyor.survey(actors, files, briefly)
+                surveyor.find_reach(actors, files, briefly)
                 program.objects.forget()
-                surveyor.check_tasks()
+                surveyor.mark_still_tasks()
         except (OSError, Unreadable, KeyError):
             unread = Reach(gap="its memory could not be read")
             process.handler_reach = unread if process.handlers else None
             for actor in actors:
-                actor.reach = reach.merged(actor.reach, unread)
+                actor.reach = reach.merge_reaches(actor.reach, unread)
 
     # Questions for the kernel
 
@@ -448,7 +448,7 @@ class LinuxInspector(Inspector):
     def list_threads(self, pid: int) -> set[int] | None:
         return kernel.list_threads(pid)
 
-    def native_stacks(self, process: Process) -> dict[int, list[str]]:
+    def read_native_stacks(self, process: Process) -> dict[int, list[str]]:
         from hangcheck.observe.linux import native
 
         return native.read_native_stacks(process.pid, process.threads)

@@ -11,7 +11,7 @@ from hangcheck.model.snapshot import Thread
 from hangcheck.observe.cpython.memory import LiveMemory, Memory, Unreadable
 from hangcheck.observe.linux import proc
 from hangcheck.observe.linux.maps import Maps
-from hangcheck.observe.native.stacks import Function, Unwinder
+from hangcheck.observe.native.stacks import NativeFunction, Unwinder
 
 _TRIES = 4
 
@@ -35,13 +35,13 @@ def read_native_stacks(pid: int, threads: list[Thread]) -> dict[int, list[str]]:
                 if stack is None:
                     return {}
                 stacks[thread.tid] = stack
-        return unwinder.named(stacks)
+        return unwinder.name_functions(stacks)
     return {}
 
 
 def _unwind_thread(
     pid: int, tid: int, site: str, unwinder: Unwinder, memory: Memory
-) -> list[Function] | None:
+) -> list[NativeFunction] | None:
     """Return the stack, None if it cannot be unwound, or [] if the thread does not stay put."""
 
     def read_clock_and_site() -> tuple[bytes, str]:
@@ -51,7 +51,7 @@ def _unwind_thread(
         before = read_clock_and_site()
         memory.forget()
         try:
-            stack = unwinder.stack(*(int(word, 16) for word in site.split()))
+            stack = unwinder.unwind(*(int(word, 16) for word in site.split()))
         except Unreadable:
             stack = None
         # The clock is read before the site, so only a second reading covers the time in between.

@@ -38,7 +38,7 @@ class LinuxTree(Tree):
         self._reaper_pid = pid = os.getpid()
         self._inherited_files = _links_of(pid, proc.list_numbers(f"/proc/{pid}/fd"))
         # A shell that execs hangcheck hands it its own children, such as the `tee` of `>(tee)`.
-        self.ignored |= set(map(int, proc.read(f"/proc/{pid}/task/{pid}/children").split()))
+        self.helper_pids |= set(map(int, proc.read(f"/proc/{pid}/task/{pid}/children").split()))
         return {}
 
     def inherited_files(self) -> set[str]:
@@ -68,7 +68,7 @@ class LinuxTree(Tree):
             is_root = member.pid == self.root and member.start == self._root_start
             is_our_child = self._reaper_pid and member.ppid == self._reaper_pid
             is_orphan = is_our_child and member.start >= self._root_start
-            if (is_root or is_orphan) and member.pid not in self.ignored:
+            if (is_root or is_orphan) and member.pid not in self.helper_pids:
                 tops.append(member)
         return tops
 
@@ -84,14 +84,14 @@ class LinuxTree(Tree):
                 self._outsiders.add(entry)
                 outside.add(member.pid)
 
-    def cpu(self, pid: int) -> int | None:
+    def process_clock(self, pid: int) -> int | None:
         try:
             # This is the id that clock_getcpuclockid(3) would return, which Python lacks.
             return time.clock_gettime_ns((~pid << 3) | _CPUCLOCK_SCHED)
         except OSError:
             return None
 
-    def main_cpu(self) -> int | None:
+    def main_thread_clock(self) -> int | None:
         return self.thread_clock(self.root, self.root)
 
     def thread_clocks(self, pids: list[int]) -> set[tuple[int, int, int]]:
@@ -120,7 +120,7 @@ class LinuxTree(Tree):
             return None
         return int(text.partition(b" ")[0]) if text and proc.has_scheduler_totals() else None
 
-    def resident(self, pid: int) -> int:
+    def resident_bytes(self, pid: int) -> int:
         pages = proc.read(f"/proc/{pid}/statm").split()
         return int(pages[1]) * os.sysconf("SC_PAGE_SIZE") if len(pages) > 1 else 0
 
@@ -138,7 +138,7 @@ class LinuxTree(Tree):
         masked = ("*" if len(word) > len("0xffffffff") else word for word in words[:5])
         return " ".join([*masked, *words[7:]])
 
-    def send(self, member: Member, number: int) -> None:
+    def send_signal(self, member: Member, number: int) -> None:
         # The pidfd is opened before the start time is checked, so that both are of one process.
         try:
             pidfd = os.pidfd_open(member.pid)
@@ -160,7 +160,7 @@ class LinuxTree(Tree):
         words = proc.read(f"/proc/{pid}/status").partition(b"\nSigCgt:")[2].split()
         return bool(words) and int(words[0], 16) & (1 << (number - 1)) == 0
 
-    def alias(self, pid: int) -> str:
+    def journal_name(self, pid: int) -> str:
         from hangcheck.observe.linux import namespaces
 
         return namespaces.journal_name(pid)

@@ -1,7 +1,8 @@
 """Read the little that is needed of a 64-bit ELF file: its segments and a few of its symbols.
 
 pyelftools takes longer to import than a look takes, and seconds for jaxlib's symbol table. The
-structs are those of elf(5). Offsets in the file are not checked, so callers catch `DAMAGED`.
+structs are those of elf(5). Offsets in the file are not checked, so callers catch
+`DAMAGED_FILE_ERRORS`.
 """
 
 import functools
@@ -11,7 +12,7 @@ import struct
 from collections.abc import Callable, Collection, Iterator
 from typing import Literal, NamedTuple
 
-DAMAGED = (OSError, ValueError, IndexError, TypeError, OverflowError, struct.error)
+DAMAGED_FILE_ERRORS = (OSError, ValueError, IndexError, TypeError, OverflowError, struct.error)
 """The errors that reading a missing or damaged file can raise."""
 
 _MAGIC_64_BIT_LITTLE_ENDIAN = b"\x7fELF\x02\x01"

@@ -11,7 +11,7 @@ from bisect import bisect
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hangcheck.observe.native.elf import DAMAGED, Elf
+from hangcheck.observe.native.elf import DAMAGED_FILE_ERRORS, Elf
 from hangcheck.observe.native.rules import NoRule, UnwindRule, rule_at
 
 _MOST_FRAMES = 60
@@ -25,7 +25,7 @@ _ENDS_IN_CALL = re.compile(
 """This matches x86-64's direct `call`, and each form of the indirect one."""
 
 
-class Function(NamedTuple):
+class NativeFunction(NamedTuple):
     """A native function, known by its file and its address in that file."""
 
     path: str
@@ -59,18 +59,18 @@ class Unwinder:
     def _follows_call(self, address: int) -> bool:
         return bool(_ENDS_IN_CALL.search(self._read(address - _LONGEST_CALL, _LONGEST_CALL)))
 
-    def stack(self, sp: int, pc: int) -> list[Function] | None:
+    def unwind(self, sp: int, pc: int) -> list[NativeFunction] | None:
         """Return a thread's functions, the innermost first, or None if the unwinding fails.
 
         A part of a stack would not do, since a function's absence counts as evidence too.
         """
-        functions: list[Function] = []
+        functions: list[NativeFunction] = []
         rbp = None
         try:
             while len(functions) < _MOST_FRAMES:
                 # A call may be its function's last instruction, and then pc lies in the next one.
                 path, rule = self._file_and_rule_at(pc - 1)
-                functions.append(Function(path, rule.function))
+                functions.append(NativeFunction(path, rule.function))
                 if rule.is_outermost:
                     break
                 if not rule.is_based_on_rbp:
@@ -88,11 +88,11 @@ class Unwinder:
                 if caller_sp <= sp or not self._follows_call(pc):
                     return None
                 sp = caller_sp
-        except (NoRule, *DAMAGED):
+        except (NoRule, *DAMAGED_FILE_ERRORS):
             return None
         return functions
 
-    def named(self, stacks: dict[int, list[Function]]) -> dict[int, list[str]]:
+    def name_functions(self, stacks: dict[int, list[NativeFunction]]) -> dict[int, list[str]]:
         """Name the functions of each thread's stack. If a file is damaged, the result is empty.
 
         A function with no symbol goes by its file and address, as in "libc.so.6+0x891f5".
@@ -103,7 +103,7 @@ class Unwinder:
             for path, elf in self._opened_files.items():
                 starts = {each.start for each in functions if each.path == path}
                 for start, name in elf.function_names(starts).items():
-                    names[Function(path, start)] = name[:_LONGEST_NAME]
-        except DAMAGED:
+                    names[NativeFunction(path, start)] = name[:_LONGEST_NAME]
+        except DAMAGED_FILE_ERRORS:
             return {}
         return {tid: [names[function] for function in stack] for tid, stack in stacks.items()}

@@ -17,7 +17,7 @@ from dataclasses import replace
 from hangcheck.model.snapshot import Site
 from hangcheck.observe.source.loops import motion_names_in_file
 from hangcheck.observe.source.scope import Scope, fill_scope
-from hangcheck.observe.source.syntax import FUNCTIONS, Normaliser, bound
+from hangcheck.observe.source.syntax import FUNCTION_NODES, Normaliser, local_variables
 
 _LARGEST_FILE = 2_000_000
 _LONGEST_LINE = 2000
@@ -58,7 +58,7 @@ class SourceFile:
     def functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
         """All functions in the file. Each comes before those that are nested in it."""
         tree = self.normalised_tree
-        return [node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)] if tree else []
+        return [node for node in ast.walk(tree) if isinstance(node, FUNCTION_NODES)] if tree else []
 
     @property
     def scope_nodes(self) -> list[ast.AST]:
@@ -99,9 +99,9 @@ class SourceFile:
             return ""
         if "[" in expression:  # A container's item is as unknown as a parameter, and counts as one.
             return getattr(node, "name", "")
-        if isinstance(node, FUNCTIONS):
+        if isinstance(node, FUNCTION_NODES):
             for function in reversed(self._functions_around(node.lineno)):
-                if expression in bound(function):
+                if expression in local_variables(function):
                     return function.name
         return "<module>"
 
@@ -138,7 +138,9 @@ class SourceFile:
                 case ast.Name(name) | ast.Attribute(_, name) | ast.alias(name):
                     names.add(name)
                 case ast.ClassDef() if node.bases:
-                    names.update(each.name for each in node.body if isinstance(each, FUNCTIONS))
+                    names.update(
+                        each.name for each in node.body if isinstance(each, FUNCTION_NODES)
+                    )
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     if node.decorator_list or node.name.startswith("__"):
                         names.add(node.name)

@@ -9,8 +9,8 @@ import ast
 from collections.abc import Iterable, Iterator
 
 from hangcheck.observe.source.file import SourceFile
-from hangcheck.observe.source.scope import METHODS
-from hangcheck.observe.source.syntax import callee_name, own_nodes
+from hangcheck.observe.source.scope import SYNC_METHODS
+from hangcheck.observe.source.syntax import callee_name, nodes_in_scope
 
 RELEASE_METHODS = (
     "release", "release_lock", "__exit__", "__aexit__", "_release_save", "_at_fork_reinit",
@@ -25,7 +25,7 @@ _HOOK_SETTERS = (
     "register_converter",
 )  # fmt: skip
 _WORDS_OF_CALLBACKS = (*_HOOK_SETTERS, "codecs", "__del__", "weakref")
-_WAKING_CALLS = {*METHODS, "write", "kill", "_exit", "call_soon_threadsafe"} - {"acquire"}
+_WAKING_CALLS = {*SYNC_METHODS, "write", "kill", "_exit", "call_soon_threadsafe"} - {"acquire"}
 _DEEPEST_CALL = 3
 
 
@@ -37,7 +37,7 @@ def _mentions_any(source: SourceFile, words: Iterable[str]) -> bool:
 def _paired_releases(root: ast.AST) -> Iterator[ast.AST]:
     """Yield the `lock.release` of each call that follows a successful acquire in its function."""
     acquired: set[str] = set()
-    for node in sorted(own_nodes(root), key=lambda node: getattr(node, "lineno", 0)):
+    for node in sorted(nodes_in_scope(root), key=lambda node: getattr(node, "lineno", 0)):
         match node:
             # With an argument, the call could return without the lock.
             case ast.Expr(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from hangcheck.model.snapshot import Loop
 from hangcheck.observe.source import motion
-from hangcheck.observe.source.syntax import access_path, callee_name, lines_of, own_nodes
+from hangcheck.observe.source.syntax import access_path, callee_name, lines_of, nodes_in_scope
 
 _LONGEST_TEST = 100
 _PROCESS_STARTERS = ("system", "popen", "Popen", "run", "call", "check_call", "check_output")
@@ -29,7 +29,9 @@ class WhileLoopFacts(NamedTuple):
 
 
 def _can_jump_out(node: ast.AST) -> bool:
-    return any(isinstance(each, ast.Break | ast.Return | ast.Raise) for each in own_nodes(node))
+    return any(
+        isinstance(each, ast.Break | ast.Return | ast.Raise) for each in nodes_in_scope(node)
+    )
 
 
 def _is_endless(node: ast.While) -> bool:
@@ -44,12 +46,12 @@ def _is_timed_pause(node: ast.AST) -> bool:
 
 def exit_tests(node: ast.While) -> list[ast.expr]:
     """Return the loop's own test, and those of the `if` statements by which it can be left."""
-    branches = (each for each in own_nodes(node) if isinstance(each, ast.If))
+    branches = (each for each in nodes_in_scope(node) if isinstance(each, ast.If))
     return [node.test, *(branch.test for branch in branches if _can_jump_out(branch))]
 
 
 def describe_while(node: ast.While) -> WhileLoopFacts:
-    inside = list(own_nodes(node))
+    inside = list(nodes_in_scope(node))
     clock_variables = motion.clock_variables(inside)
     tests = [test for test in exit_tests(node) if not isinstance(test, ast.Constant)]
     timed_tests = [test for test in tests if motion.reads_clock(test, clock_variables)]
@@ -74,7 +76,7 @@ def describe_while(node: ast.While) -> WhileLoopFacts:
 
 def describe_endless_for(node: ast.For) -> Loop:
     """Describe a `for` over `itertools.count` or `cycle`, which is a `while True` in effect."""
-    is_paced = any(map(_is_timed_pause, own_nodes(node)))
+    is_paced = any(map(_is_timed_pause, nodes_in_scope(node)))
     return Loop(node.lineno, endless=not _can_jump_out(node), paced=is_paced)
 
 
@@ -106,7 +108,7 @@ def _collected_by_cursor(node: ast.While, tests: list[ast.expr]) -> set[str]:
     if not any(name in _with_all_inputs(inputs, inputs[name] - {name}) for name in assigned):
         return set()
     collected = set()
-    for each in own_nodes(node):
+    for each in nodes_in_scope(node):
         match each:
             case ast.AugAssign(ast.Name(name)):
                 collected.add(name)
@@ -120,7 +122,7 @@ def _data_flows(node: ast.While) -> Iterator[tuple[ast.AST, ast.AST]]:
 
     A method's arguments go into its receiver, as a request goes into its connection.
     """
-    for each in own_nodes(node):
+    for each in nodes_in_scope(node):
         match each:
             case ast.Assign([target, *_], value) | ast.withitem(value, ast.expr() as target):
                 yield target, value
@@ -142,7 +144,7 @@ def _with_all_inputs(inputs: Mapping[str, set[str]], names: set[str]) -> set[str
 def swallowing_lines(node: ast.While) -> list[range]:
     """Return the parts of a loop in which a task's cancellation is caught, and the loop goes on."""
     parts = []
-    for statement in (each for each in own_nodes(node) if isinstance(each, ast.Try)):
+    for statement in (each for each in nodes_in_scope(node) if isinstance(each, ast.Try)):
         handler = next(filter(_catches_cancellation, statement.handlers), None)
         if handler and not _can_jump_out(handler):
             parts.append(range(statement.lineno, lines_of(handler).stop))
@@ -157,7 +159,7 @@ def _catches_cancellation(handler: ast.ExceptHandler) -> bool:
 
 def _is_heartbeat(node: ast.While) -> bool:
     """A heartbeat is a `while True` around a sleep, which awaits nothing else."""
-    inside = list(own_nodes(node))
+    inside = list(nodes_in_scope(node))
     sleeps = any(callee_name(each) == "sleep" for each in inside)
     awaited = {callee_name(each.value) for each in inside if isinstance(each, ast.Await)}
     return _is_endless(node) and sleeps and awaited <= {"sleep"}

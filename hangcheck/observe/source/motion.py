@@ -14,7 +14,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from hangcheck.observe.source.syntax import FUNCTIONS, callee_name, own_nodes
+from hangcheck.observe.source.syntax import FUNCTION_NODES, callee_name, nodes_in_scope
 
 _CLOCK_FUNCTIONS = {
     "time", "time_ns", "monotonic", "monotonic_ns", "perf_counter", "perf_counter_ns",
@@ -130,7 +130,7 @@ def names_in_loop(loop: ast.While, counts_work: bool) -> set[str]:
 
     In a loop that `counts_work`, a counter is a sign of that work, unless it counts errors.
     """
-    nodes = list(own_nodes(loop))
+    nodes = list(nodes_in_scope(loop))
     handlers = (node for node in nodes if isinstance(node, ast.ExceptHandler))
     in_handlers = {part for handler in handlers for part in ast.walk(handler)}
     pause_lengths = set(map(_last_name, _parts_of_calls(nodes, _PAUSE_FUNCTIONS)))
@@ -150,7 +150,7 @@ def names_in_loop(loop: ast.While, counts_work: bool) -> set[str]:
 
 def retry_counters(loop: ast.While) -> set[str]:
     """Return the counters of a library's loop that go into no call. A limit may test them."""
-    nodes = list(own_nodes(loop))
+    nodes = list(nodes_in_scope(loop))
     calls = (node for node in nodes if isinstance(node, ast.Call) and not _is_dead_end(node))
     arguments = (argument for call in calls for argument in call.args)
     return _counters(nodes) - {_last_name(part) for each in arguments for part in ast.walk(each)}
@@ -162,8 +162,8 @@ def logged_counters(tree: ast.AST) -> set[str]:
     Such a counter is logged where it is counted, and nothing else in the file depends on it.
     """
     candidates: set[str] = set()
-    for function in (node for node in ast.walk(tree) if isinstance(node, FUNCTIONS)):
-        nodes = list(own_nodes(function))
+    for function in (node for node in ast.walk(tree) if isinstance(node, FUNCTION_NODES)):
+        nodes = list(nodes_in_scope(function))
         if any(isinstance(node, ast.While) for node in nodes):
             continue  # The function's own loop tells more of what it counts.
         shown = _parts_of_calls(nodes, _OUTPUT_FUNCTIONS)
@@ -182,7 +182,7 @@ def heartbeat_attributes(tree: ast.AST, heartbeats: list[ast.While]) -> set[str]
     """Return the attributes in which heartbeats alone keep the time, or an unused count."""
     targets: set[ast.Attribute] = set()
     timestamps = set()
-    for node in (node for loop in heartbeats for node in own_nodes(loop)):
+    for node in (node for loop in heartbeats for node in nodes_in_scope(loop)):
         match node:
             case ast.AugAssign(ast.Attribute() as target, _, ast.Constant()):
                 targets.add(target)

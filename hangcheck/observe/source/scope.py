@@ -12,16 +12,16 @@ from hangcheck.libraries import known
 from hangcheck.model.snapshot import Loop
 from hangcheck.observe.source import loops, motion
 from hangcheck.observe.source.syntax import (
-    FUNCTIONS,
+    FUNCTION_NODES,
     AccessPath,
     access_path,
-    bound,
     callee_name,
     lines_of,
-    own_nodes,
+    local_variables,
+    nodes_in_scope,
 )
 
-METHODS = {
+SYNC_METHODS = {
     "acquire", "release", "set", "notify", "notify_all", "put", "put_nowait", "get", "get_nowait",
     "task_done", "set_result", "set_exception", "send", "send_bytes", "sendall", "wait", "start",
     "send_fds", "sendmsg", "send_handle", "send_nowait", "receive", "alarm", "ualarm", "setitimer",
@@ -35,7 +35,7 @@ _UNKNOWN_TARGET = "?[]"
 
 
 class SyncCall(NamedTuple):
-    """A use of one of `METHODS`, as in `jobs.put(...)`, or a call that runs a native loop."""
+    """A use of one of `SYNC_METHODS`, as in `jobs.put(...)`, or a call that runs a native loop."""
 
     line: int
     method: str
@@ -143,7 +143,7 @@ class Scope:
 
 def fill_scope(scope: Scope, root: ast.AST) -> None:
     """Fill in an empty Scope from the node of its function or module."""
-    nodes = list(own_nodes(root))
+    nodes = list(nodes_in_scope(root))
     called_nodes = {node.func for node in nodes if isinstance(node, ast.Call)}
     for node in nodes:
         if len(scope.expressions) < _MOST_EXPRESSIONS and (path := access_path(node)):
@@ -154,7 +154,7 @@ def fill_scope(scope: Scope, root: ast.AST) -> None:
             scope.strings.append((node.lineno, node.value))
         elif isinstance(node, ast.Call):
             _add_call(scope, node)
-        elif isinstance(node, ast.Attribute) and node.attr in METHODS:
+        elif isinstance(node, ast.Attribute) and node.attr in SYNC_METHODS:
             # Any other method counts even if it is only passed on, for another actor to call.
             if node.attr != "acquire" or node in called_nodes:
                 target = ast.unparse(node.value) if access_path(node.value) else _UNKNOWN_TARGET
@@ -163,9 +163,9 @@ def fill_scope(scope: Scope, root: ast.AST) -> None:
             _add_statement(scope, node)
     scope.sync_calls.sort()
     _pace_inner_loops(scope.loops)
-    if isinstance(root, FUNCTIONS):
+    if isinstance(root, FUNCTION_NODES):
         shared = (node.names for node in ast.walk(root) if isinstance(node, ast.Nonlocal))
-        scope.private_variables = set(bound(root)).difference(*shared)
+        scope.private_variables = set(local_variables(root)).difference(*shared)
     scope.lock_operations = _lock_operations(nodes, scope.sync_calls)
 
 
@@ -205,7 +205,7 @@ def _add_while_loop(scope: Scope, node: ast.While) -> None:
     scope.motion_names |= facts.motion_names
     if facts.loop.paced:
         scope.retry_counters |= motion.retry_counters(node)
-    handlers = (each for each in own_nodes(node) if isinstance(each, ast.ExceptHandler))
+    handlers = (each for each in nodes_in_scope(node) if isinstance(each, ast.ExceptHandler))
     scope.retry_lines += map(lines_of, handlers)
     scope.swallowing_lines += loops.swallowing_lines(node)
 

@@ -106,7 +106,7 @@ def _spellings(source: SourceFile, node: ast.Constant) -> list[str]:
     return [value, *(piece for piece in pieces if piece and piece in value)]
 
 
-def in_source(source: SourceFile) -> set[str]:
+def secrets_in_source(source: SourceFile) -> set[str]:
     """Return the strings that have a secret name, or follow a secret option in a command's list."""
     secrets: set[str] = set()
     # The search comes first, since it saves most files from being parsed.

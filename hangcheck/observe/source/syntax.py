@@ -10,7 +10,7 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTION_NODES = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
 class SubscriptStep(NamedTuple):
@@ -37,12 +37,12 @@ def access_path(node: ast.AST) -> AccessPath | None:
     return None
 
 
-def own_nodes(root: ast.AST) -> Iterator[ast.AST]:
+def nodes_in_scope(root: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes below one, but for nested functions. The order is not that of the source."""
     pending = list(ast.iter_child_nodes(root))
     while pending:
         node = pending.pop()
-        if not isinstance(node, FUNCTIONS):
+        if not isinstance(node, FUNCTION_NODES):
             yield node
             pending += ast.iter_child_nodes(node)
 
@@ -60,9 +60,9 @@ def callee_name(node: ast.AST) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def bound(root: ast.AST) -> frozenset[str]:
+def local_variables(root: ast.AST) -> frozenset[str]:
     """Return a function's local variables."""
-    nodes = list(own_nodes(root))
+    nodes = list(nodes_in_scope(root))
     names = {n.id for n in nodes if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)}
     names |= {node.arg for node in nodes if isinstance(node, ast.arg)}
     declared_outer = (node.names for node in nodes if isinstance(node, ast.Global | ast.Nonlocal))
@@ -79,7 +79,7 @@ class Normaliser(ast.NodeTransformer):
         for node in ast.walk(tree):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._original_names |= {each.asname or each.name: each.name for each in node.names}
-            elif isinstance(node, (*FUNCTIONS, ast.ClassDef)):
+            elif isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
                 self._defined_here.add(node.name)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

@@ -6,19 +6,18 @@ would change, and the reply is one line that a login's banner cannot be taken fo
 
 import base64
 import contextlib
+import functools
+import gc
 import json
 import os
 import zlib
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import psutil
 
-from hangcheck import __version__
+from hangcheck import __version__, parallel
 from hangcheck.errors import HangcheckError
 from hangcheck.model import codec
 from hangcheck.model.hosts import HostReply
-from hangcheck.model.secrets import secret_values
 from hangcheck.observe.platform import tcp_connections
 from hangcheck.observe.ras import ranks_behind
 from hangcheck.render.redact import redact
@@ -36,17 +35,28 @@ def words(program: list[str], match: str, options: Options) -> list[str]:
     return [*program, "attach", f"--collect={word}"]
 
 
-def _read_tree(pid: int, options: Options) -> HostReply:
+def _read_tree(target: Target, options: Options) -> HostReply:
     try:
-        target = Target(pid, options)
-        target.monitor.examiner.observer.tree.ignored.add(os.getppid())
         report = target.report(native=False)
     except HangcheckError as error:
         return HostReply(notes=[str(error)])
     pids = [process.pid for process in report.snapshot.processes] if report.snapshot else []
-    secrets = target.examiner.observer.secrets | secret_values(os.environ)
-    report = redact(report, secrets) if options.redact else report
+    report = redact(report, target.examiner.observer.secrets) if options.redact else report
     return HostReply(reports=[report], connections=tcp_connections(pids))
+
+
+def _read_trees(pids: list[int], options: Options) -> list[HostReply]:
+    """Read them side by side, since a tree that may yet move is watched for a second or more."""
+    gc.disable()  # Modules and snapshots are many small objects that all live until the end.
+    targets, failures = [], []
+    for pid in pids:  # The first target loads hangcheck's modules, which the forks then share.
+        try:
+            targets.append(target := Target(pid, options))
+            target.examiner.observer.tree.helper_pids.add(os.getpid())
+        except HangcheckError as error:
+            failures.append(HostReply(notes=[str(error)]))
+    read = functools.partial(_read_tree, options=options)
+    return parallel.spread(read, targets, least=1, copies=_SIDE_BY_SIDE) + failures
 
 
 def _pids(match: str) -> list[int]:
@@ -61,7 +71,8 @@ def _pids(match: str) -> list[int]:
     return tops
 
 
-def collect(word: str, pid: int | None) -> str:
+def answer(word: str, pid: int | None) -> None:
+    """Read this host's processes, and print the reply."""
     try:
         version, match, own, with_locals, masks = json.loads(base64.urlsafe_b64decode(word))
     except (ValueError, TypeError):
@@ -73,14 +84,14 @@ def collect(word: str, pid: int | None) -> str:
         pids = [pid] if pid else _pids(match)
     except HangcheckError as error:
         pids, reply.notes = [], [str(error)]
-    with ProcessPoolExecutor(min(len(pids), _SIDE_BY_SIDE) or 1, get_context("fork")) as pool:
-        for each in pool.map(_read_tree, pids, [options] * len(pids)):
-            reply.reports += each.reports
-            reply.connections += each.connections
-            reply.notes += each.notes
+    for each in _read_trees(pids, options):
+        reply.reports += each.reports
+        reply.connections += each.connections
+        reply.notes += each.notes
     reply.ranks_behind = ranks_behind(sorted({each.pid for each in reply.connections} - {0}))
     packed = zlib.compress(codec.dumps(reply, indent=None).encode())
-    return _MARK + base64.b64encode(packed).decode()
+    print(f"\n{_MARK}{base64.b64encode(packed).decode()}", flush=True)
+    gc.freeze()  # Python would otherwise search all those objects once more as it exits.
 
 
 def read_reply(host: str, output: str) -> HostReply | None:
