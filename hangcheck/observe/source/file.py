@@ -57,8 +57,10 @@ class SourceFile:
     @functools.cached_property
     def functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
         """All functions in the file. Each comes before those that are nested in it."""
-        tree = self.normalised_tree
-        return [node for node in ast.walk(tree) if isinstance(node, FUNCTION_NODES)] if tree else []
+        nodes: list[ast.AST] = [self.normalised_tree] if self.normalised_tree else []
+        for node in nodes:  # The list grows. Expressions are most of a tree, and have no `def`.
+            nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+        return [node for node in nodes if isinstance(node, FUNCTION_NODES)]
 
     @property
     def scope_nodes(self) -> list[ast.AST]:
