@@ -77,6 +77,8 @@ def _holds(scene: Scene, waiter: Actor, holder: Actor) -> str:
     lock = waiter.wait.resource
     if waiter.wait.kind not in LOCKS or waiter.wait.relation == "holder":
         return ""
+    if waiter.wait.basis == "text" and holder.wait.resource.identity == lock.identity:
+        return ""  # Both use one expression, and a dump cannot say what it stands for in each.
     alias = expression_for(scene, holder, lock.key) if lock.key and not lock.is_shared else ""
     if alias not in ("", lock.expression):
         return f"{capital(holder.title)} holds {lock.name}, as `{alias}`."

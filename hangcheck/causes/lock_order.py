@@ -16,7 +16,8 @@ def ring_fix(scene: Scene, ring: list[Actor]) -> str:
         return ""
     if caller := next((actor for actor in askers if actor.wait.resource.owner), None):
         return _around_library(askers, caller)
-    if len({actor.wait.resource.identity for actor in askers}) > 1:
+    # A dump knows a lock only by its expression, so there two locks may look like one.
+    if len(askers) == len(ring) or len({actor.wait.resource.identity for actor in askers}) > 1:
         return _same_order(scene, ring)
     if askers:
         holder = ring[(ring.index(askers[0]) + 1) % len(ring)]

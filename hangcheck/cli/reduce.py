@@ -135,6 +135,7 @@ def reduce(
     options = options._replace(own=tuple(own or options.own), with_agent=True, kill_after=0.1)
     files.check_writable(output, "-o")
     python, script, arguments = _split_command(command or [])
+    python = visible.behind_shim(python)
     _refuse_to_overwrite(output, script)
     readable = [*visible.needed_by(python, arguments), *visible.paths_from_read_flags(read or [])]
     workspace = Workspace(Runner(options), python, script, None if unconfined else readable)

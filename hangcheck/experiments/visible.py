@@ -38,6 +38,15 @@ def _paths_of_python(python: str) -> list[str]:
     return paths
 
 
+def behind_shim(python: str) -> str:
+    """Return the interpreter that a shim of pyenv, asdf or mise starts; any other one as it is.
+
+    A shim is a script that needs its manager's own folders, which a trial does not see.
+    """
+    is_shim = os.path.basename(os.path.dirname(shutil.which(python) or "")) == "shims"
+    return next(iter(_paths_of_python(python)[1:]), python) if is_shim else python
+
+
 def _path_in(argument: str) -> str:
     """Return the absolute path in an argument such as `/data` or `--input=/data`, if it has one."""
     while argument and not os.path.isabs(argument):

@@ -108,7 +108,10 @@ class PytestWatchdog(Watchdog):
                 report, publisher = self.report(command, "observed", verdict, is_final=False)
                 publisher.tell_github(report := publisher.save(report))
                 words = text.render(
-                    report, everything=self.options.show_all, folder=publisher.folder
+                    report,
+                    console.width(2),
+                    everything=self.options.show_all,
+                    folder=publisher.folder,
                 )
                 sections.append(("hangcheck: just before the failure", words))
                 break
@@ -147,7 +150,9 @@ class PytestWatchdog(Watchdog):
         report = publisher.masked(report) if self.tries > 1 else publisher.save(report)
         if self.tries == 1:
             publisher.tell_github(report)
-        return text.render(report, everything=self.options.show_all, folder=publisher.folder)
+        return text.render(
+            report, console.width(2), everything=self.options.show_all, folder=publisher.folder
+        )
 
     def _own_children(self, verdict: "Verdict | None") -> list[Member]:
         """Return the hung test's own children. A fixture's server may have later tests to serve."""

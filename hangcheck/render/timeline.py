@@ -88,10 +88,9 @@ def _past(snapshot: Snapshot, process: Process) -> Iterator[Moment]:
 
 def load_words(load: Load) -> str:
     """One process's load in a sentence."""
-    return (
-        f"Process {load.pid}, since {clock(load.times[0])}: at most {max(load.cpu):.0%} of a core "
-        f"and at last {load.cpu[-1]:.0%}; memory from {load.memory[0]} MB to {load.memory[-1]} MB."
-    )
+    cpu = f"up to {max(load.cpu):.0%} of a core, and {load.cpu[-1]:.0%} at the end"
+    memory = f"from {load.memory[0]} MB to {load.memory[-1]} MB"
+    return f"Since {clock(load.times[0])}, process {load.pid} used {cpu}. Its memory went {memory}."
 
 
 class Lane(NamedTuple):

@@ -123,7 +123,7 @@ def shaking_lines(report: Report) -> list[str]:
         return []
     return [
         f"It hangs when {shaking.words}.",
-        f"To see it again: `hangcheck run --shake {shaking.seed}`",
+        f"To see it again, give `--shake {shaking.seed}` to `hangcheck run`.",
     ]
 
 

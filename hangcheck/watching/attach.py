@@ -137,7 +137,7 @@ class Target:
             )
         elif not any(thread.frames for process in snapshot.processes for thread in process.threads):
             if any(process.opaque for process in snapshot.processes):
-                raise HangcheckError(f"{' '.join(snapshot.notes)} Try `pip install -U py-spy`.")
+                raise HangcheckError(f"{' '.join(snapshot.notes)} Try a newer py-spy on the PATH.")
             raise HangcheckError(
                 f"not allowed to read the memory of process {self.pid}: try sudo, and see "
                 "`hangcheck doctor`"

@@ -1,11 +1,12 @@
 """Build a run's reports, and keep one folder on disk for each incident that was told."""
 
+import glob
 import itertools
 import os
 import time
 from typing import TYPE_CHECKING
 
-from hangcheck import __version__
+from hangcheck import __version__, files
 from hangcheck.diagnose.silence import with_silence
 from hangcheck.errors import ENDED
 from hangcheck.model.diagnosis import Diagnosis
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from hangcheck.watching.capture import Capture
     from hangcheck.watching.probing import Probing
 
+_MOST_NEAR_FILES = 500
 _LARGEST_SCRIPT = 12_000
 _PUBLISH_SECONDS = 120.0
 _MAY_BE_BUFFERED = (
@@ -45,21 +47,21 @@ def publisher_for(options: Options) -> Publisher:
 def with_evidence(report: Report, verdict: "Verdict", examiner: "Examiner", code: bool) -> Report:
     report.diagnosis, report.snapshot = verdict.diagnosis, verdict.snapshot
     report.dumps = dict(examiner.evidence.collector.dumps)
-    files, modules = examiner.observer.files, examiner.evidence.modules
+    sources, modules = examiner.observer.files, examiner.evidence.modules
     examiner.observer.note_secrets_in([*verdict.snapshot.sources, *modules.values()])
     if modules:
-        report.project = project.gather(verdict.snapshot, modules, files, code)
+        report.project = project.gather(verdict.snapshot, modules, sources, code)
     scripts = [
         s
-        for s in files.scripts
-        if os.path.relpath(s, files.cwd) in verdict.snapshot.sources
+        for s in sources.scripts
+        if os.path.relpath(s, sources.cwd) in verdict.snapshot.sources
         or s in verdict.snapshot.sources
     ]
     # The one file with frames may be a private one, which is not among the code.
     saved = report.project.code if report.project else {}
     if (
         len(scripts) == 1
-        and len(text := "\n".join(files.source(scripts[0]).lines)) <= _LARGEST_SCRIPT
+        and len(text := "\n".join(sources.source(scripts[0]).lines)) <= _LARGEST_SCRIPT
     ):
         report.script = text if f"{text}\n" in saved.values() else ""
     return report
@@ -216,10 +218,28 @@ class Reporter:
             report.silence = first.silence
         report.exit_status = status
         self._add_probed(report)
+        if report.output and self._options.redact and (self._options.json or self._options.junit):
+            self.publisher.secrets |= _secrets_near(self._command)
         self.publisher.write_requested(report)
         if self._options.predict and not self._options.quiet:
             self.publisher.tell_risks(self.publisher.masked(report).risks)
         return report
+
+
+def _secrets_near(command: list[str]) -> set[str]:
+    """Return the secrets in the source beside the program's script, which its output may repeat.
+
+    A program that has exited cannot be asked which modules it had loaded.
+    """
+    from hangcheck.observe.files import Files
+    from hangcheck.observe.source.secrets import secrets_in_source
+
+    scripts = [word for word in command if word.endswith(".py")][:1]
+    folder = glob.escape(os.path.dirname(scripts[0])) if scripts else ""
+    patterns = (os.path.join(folder, each) for each in ("*.py", "*/*.py", "*/*/*.py"))
+    paths = itertools.chain(scripts, *map(glob.iglob, patterns))
+    sources = map(Files(files.working_folder()).source, itertools.islice(paths, _MOST_NEAR_FILES))
+    return set[str]().union(*map(secrets_in_source, sources))
 
 
 def _load(pid: int, samples: list[tuple[float, int, int]]) -> Load:

@@ -4,6 +4,7 @@ import io
 
 import pytest
 
+import hangcheck
 from hangcheck.diagnose import diagnose
 from hangcheck.graph.text.lines import searches
 from hangcheck.model.snapshot import Frame
@@ -227,3 +228,12 @@ def test_kind(kind, text):
 )
 def test_a_strings_split_is_no_regular_expression(module, function, source, is_search):
     assert searches(Frame("f.py", 1, function, module=module, source=source)) == is_search
+
+
+def test_two_threads_at_one_line_are_not_said_to_hold_what_they_wait_for(tmp_path):
+    source = "def move(first, second):\n    with first:\n        with second:\n            pass\n"
+    (tmp_path / "app.py").write_text(source)
+    stack = '(most recent call first):\n  File "app.py", line 3 in move\n'
+    found = hangcheck.explain(f"Thread 0x1 {stack}\nThread 0x2 {stack}", source=tmp_path).diagnosis
+    assert found.kind == "lock-cycle" and "same order" in found.fixes[0]
+    assert [line for line in found.evidence if "holds the lock `second`" in line] == []

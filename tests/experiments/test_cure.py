@@ -155,7 +155,7 @@ def test_no_edit_is_tried_if_the_copy_does_not_hang(lab, tmp_path_factory):
     outside = tmp_path_factory.mktemp("unseen")
     code = f"import os\n{STOCK}if os.path.exists({str(outside)!r}): report()"
     done, cures = cure_with(lab, lab.write(code))
-    assert (done.status, cures) == (1, {}) and "does not hang alike" in done.out
+    assert (done.status, cures) == (1, {}) and "does not have the same hang" in done.out
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 """How `reduce` spares trials. The trials here are made up, so no process runs."""
 
 import ast
+import sys
 import textwrap
 
 import pytest
 
+from hangcheck.experiments import visible
 from hangcheck.experiments.reduce import syntax
 from hangcheck.experiments.reduce.cuts import Cut, CutMaker
 from hangcheck.experiments.reduce.edits import Edit
@@ -136,3 +138,11 @@ def test_a_failure_is_remembered_until_the_statement_that_crashed_has_gone():
     tree.body.remove(use)
     failed.forget_outdated(Cut.of(tree, []).nodes)
     assert Edit.dropping(fill) not in failed
+
+
+def test_a_shim_gives_way_to_the_interpreter_that_it_starts(tmp_path):
+    (tmp_path / "shims").mkdir()
+    shim = tmp_path / "shims/python3"
+    shim.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    shim.chmod(0o755)
+    assert visible.behind_shim(str(shim)) == sys.executable

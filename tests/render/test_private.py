@@ -142,3 +142,9 @@ def test_a_secret_in_an_exception_or_in_a_childs_arguments(lab):
     lab.run(code, "--stall", "1")
     text = "".join(saved(lab).values())
     assert "refused: ***" in text and "read line" in text and "fake" not in text
+
+
+def test_the_output_of_a_run_that_ends_by_itself_is_masked_too(lab):
+    lab.write('API_KEY = "plum-walrus-4471"', "settings.py")
+    done = lab.run("import settings; print(settings.API_KEY)", "--capture")
+    assert (done.out, done.report["output"]) == ("plum-walrus-4471\n", "***\n")

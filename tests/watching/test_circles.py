@@ -123,6 +123,17 @@ STORES = {
         "memory[-1] < 40",
         "memory[-1] += 1",
     ),
+    "native iterator": (
+        "import itertools; turns = itertools.chain(itertools.repeat(True, 40))",
+        "next(turns, False)",
+        "pass",
+    ),
+    "thread-local attribute": (
+        "import threading; own = threading.local(); own.sent = 0\n"
+        "def is_left(): return own.sent < 40",
+        "is_left()",
+        "own.sent += 1",
+    ),
     "global of a callee": (
         "flags = [False] * 500 + [True] * 40\ndef is_left(): return True in flags",
         "is_left() == True",

@@ -55,7 +55,10 @@ class _EditTrials:
                     run.trial.report, self._editable_sources(run), f"{run.folder}/copy"
                 )
         outcome = run.trial.detail or "it passes"
-        raise HangcheckError(f"on its confined copy the program does not hang alike ({outcome})")
+        raise HangcheckError(
+            f"a copy of the program in the sandbox does not have the same hang ({outcome}); "
+            "if it needs a file from elsewhere, add --read PATH"
+        )
 
     def _editable_sources(self, run: RunOnCopy) -> dict[str, EditableFile]:
         """Return the modules that the run imported, and that a trial can replace."""
@@ -113,6 +116,8 @@ def _prepare_workspace(
     program, *arguments = words
     if os.sep in program and "python" in program:  # Trials run in another folder.
         program = os.path.abspath(program)
+    if "python" in os.path.basename(program):
+        program = visible.behind_shim(program)
     script = ""
     if "python" in os.path.basename(program) and arguments and arguments[0].endswith(".py"):
         script = arguments.pop(0)

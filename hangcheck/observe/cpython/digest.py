@@ -25,7 +25,7 @@ _TYPES_WITHOUT_PROGRESS = {
 _IN_MEMORY_FILE_TYPES = {"_io.BytesIO", "_io.StringIO"}
 _NATIVE_NUMBER_TYPES = {"complex", "numpy.number", "numpy.bool", "numpy.bool_"}
 _ITERATOR_NAME_ENDINGS = ("_iterator", "enumerate", ".repeat")
-_STACK_SLOTS_PER_LOOP = 4
+STACK_SLOTS_PER_LOOP = 4
 _MOST_ITEMS = 8
 _MOST_ATTRIBUTES = 40
 _LONGEST_TEXT = 256
@@ -66,7 +66,7 @@ class Digester:
 
         Each loop keeps its iterator or its index low on the frame's value stack.
         """
-        slot_count = _STACK_SLOTS_PER_LOOP * loop_count
+        slot_count = STACK_SLOTS_PER_LOOP * loop_count
         positions: list[Hashable] = [*self._interpreter.bare_integers(raw, slot_count)[:loop_count]]
         for address in filter(None, self._interpreter.operands(raw, slot_count)):
             with contextlib.suppress(Unreadable):

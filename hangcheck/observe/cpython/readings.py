@@ -12,13 +12,13 @@ from dataclasses import dataclass, field
 
 from hangcheck.model.snapshot import Frame
 from hangcheck.observe.cpython.code import CodeObject
-from hangcheck.observe.cpython.digest import Digester
+from hangcheck.observe.cpython.digest import STACK_SLOTS_PER_LOOP, Digester
 from hangcheck.observe.cpython.interpreter import RawFrame
 from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.program import LoadedProgram
 from hangcheck.observe.cpython.shapes import Shapes
 from hangcheck.observe.cpython.sources import FrameSources
-from hangcheck.observe.cpython.stores import Contents, ContentsReader
+from hangcheck.observe.cpython.stores import Contents, ContentsReader, is_iterator
 from hangcheck.observe.source.scope import Scope
 
 _MOST_FRAMES = 100
@@ -239,6 +239,12 @@ class ReadingTaker:
             key = (depth, raw.code.address, expression)
             reader.add_variable(key, address, in_user_frame=not frame.module)
         if scope:
+            # A `for` loop's iterator has no name, and lies on the frame's value stack.
+            slots = STACK_SLOTS_PER_LOOP * scope.count_for_loops_around(raw.line)
+            for slot, address in enumerate(self._interpreter.operands(raw, slots) if slots else ()):
+                is_object = self._program.referents.is_live_object(address)
+                if is_object and is_iterator(self._program.objects.type_of(address)):
+                    reader.add_variable((depth, raw.code.address, slot), address, True)
             reader.add_possible_paths(
                 text for line, text in scope.strings if not loop_lines or line in loop_lines
             )

@@ -26,6 +26,8 @@ _STANDARD_ERROR = 2
 _LIKELY_DESCRIPTORS = range(_STANDARD_ERROR + 1, 256)
 _SCALAR_TYPES = ("int", "bool", "float", "str", "bytes", "NoneType")
 _NUMBER_TYPES = {"int", "float", "complex", "numpy.number"}
+_COLLECTION_TYPES = {"dict", "list", "tuple", "set", "collections.deque"}
+_ITERATOR_TYPES = {"generator", "enumerate", "reversed", "map", "filter", "zip"}
 _SKIPPED_TYPE_PREFIXES = ("weakref.", "_collections._tuplegetter")
 
 ObjectState = tuple[Hashable, list[int], bool]
@@ -37,6 +39,18 @@ def _is_self_contained(kind: TypeObject) -> bool:
     if not _NUMBER_TYPES.isdisjoint(kind.bases):
         return True
     return kind.name.startswith(("itertools.", "datetime.")) or "_iterator" in kind.name
+
+
+def is_iterator(kind: TypeObject) -> bool:
+    return (
+        kind.name in _ITERATOR_TYPES
+        or kind.name.startswith("itertools.")
+        or "iterator" in kind.name
+    )
+
+
+def _may_hold_work(kind: TypeObject) -> bool:
+    return kind.name in _COLLECTION_TYPES or is_iterator(kind)
 
 
 @dataclass(slots=True)
@@ -172,7 +186,8 @@ class ContentsReader:
         referents = [value for name, value in attributes.items() if name not in self._motion_names]
         items = objects.items(address)
         if items is None:
-            return self._read_native_part(address, kind), referents, passes_ownership
+            struct = self._read_native_part(address, kind)
+            return struct, referents + self._stores_behind(struct), passes_ownership
         if len(items) > _MOST_ITEMS:
             # An item's address tells when it has been replaced, but not when it changes in place.
             are_immutable = objects.type_of(items[0]).name in (*_SCALAR_TYPES, "tuple")
@@ -192,6 +207,15 @@ class ContentsReader:
             # A native object may keep its state behind a pointer, where it cannot be compared.
             self.contents.is_complete = False
         return self._objects.memory.read(address + self._objects.header, max(size, 0))
+
+    def _stores_behind(self, struct: bytes) -> list[int]:
+        """Return the collections and iterators to which a native object's struct points.
+
+        That is where `itertools.chain` has its position, and `threading.local` its attributes.
+        """
+        words = memoryview(struct[: len(struct) // 8 * 8]).cast("Q")
+        live = filter(self._program.referents.is_live_object, words)
+        return [each for each in live if _may_hold_work(self._objects.type_of(each))]
 
     def _read_described(self, address: int, is_users: bool) -> ObjectState:
         """A lock or a queue changes with each wait, and is skipped. A file or a database counts."""
