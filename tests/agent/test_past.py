@@ -237,7 +237,7 @@ def assert_same(lab, code, python=PYTHON):
     assert (watched.status, watched.out, watched.err) == (bare.status, bare.out, bare.err)
 
 
-@pytest.mark.parametrize("name", HEALTHY)
+@pytest.mark.parametrize("name", one_quick(HEALTHY))
 def test_a_healthy_program_cannot_tell(lab, name):
     assert_same(lab, HEALTHY[name])
 

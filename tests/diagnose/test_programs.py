@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import pytest
 import subjects
-from support import DATA
+from support import DATA, one_quick
 
 from hangcheck import libraries
 from hangcheck.diagnose import Verdict
@@ -238,7 +238,7 @@ UNRELATED = {
 }
 
 
-@pytest.mark.parametrize("sort", UNRELATED)
+@pytest.mark.parametrize("sort", one_quick(UNRELATED))
 def test_an_unrelated_actor_changes_no_kind(sort):
     (module, function, call), chance = UNRELATED[sort], random.Random(sort)
     hangs = [path for path in SAMPLE if label_of(path)["kind"] != "healthy"]

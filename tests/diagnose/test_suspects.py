@@ -173,6 +173,7 @@ def test_a_script_that_a_profiler_runs_is_not_said_never_to_have_run(lab):
     assert places(done)[0] == ("finish", 12) and "never been called" not in str(done.diagnosis)
 
 
+@pytest.mark.slow
 def test_a_call_by_a_computed_name_is_not_denied(lab):
     code = "import threading\ndone = threading.Event()\nwake = getattr(done, 'set')\ndone.wait()"
     assert "Nothing in your code" not in lab.run(code, "--stall", "1").err

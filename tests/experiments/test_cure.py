@@ -162,6 +162,7 @@ def test_no_edit_is_tried_if_the_copy_does_not_hang(lab, tmp_path_factory):
     ("code", "said"),
     [("import queue\nqueue.Queue().get()", "No cure is known"), ("", "no hang to cure")],
 )
+@pytest.mark.slow
 def test_with_nothing_to_try_it_says_so(lab, code, said):
     done, cures = cure_with(lab, "-n", "1", lab.write(code))
     assert (done.status, cures) == (1, {}) and said in done.out

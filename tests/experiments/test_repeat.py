@@ -38,6 +38,7 @@ def test_hangs_are_grouped_and_crashes_counted_apart(lab):
     assert "95% interval 23% to 88%" in (lab.path / "table.md").read_text()
 
 
+@pytest.mark.slow
 def test_until_hang_and_cpus(lab):
     code = "if turn and len(os.sched_getaffinity(0)) == 1: ring()"
     done = lab.call(*repeat(lab, code, "-n", "9", "--until-hang", "--cpus", "1"))

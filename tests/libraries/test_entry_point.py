@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from support import TESTS
+from support import TESTS, one_quick
 
 STOCK = """
 import queue
@@ -38,7 +38,7 @@ def test_one_that_cannot_be_loaded_leaves_a_note(lab):
     assert "hangcheck_stock:Stock was left out: it needs more" in " ".join(done.err.split())
 
 
-@pytest.mark.parametrize("hook", ["marks", "wait", "refine", "fix", "read_process"])
+@pytest.mark.parametrize("hook", one_quick(["marks", "wait", "refine", "fix", "read_process"]))
 def test_a_hook_that_raises_costs_a_note_and_nothing_else(lab, hook):
     module = f"""
         from hangcheck.libraries import Library

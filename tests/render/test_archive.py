@@ -58,6 +58,7 @@ def test_nothing_runs_until_the_user_agrees(lab):
     assert "python main.py nails" in done.err and "pyyaml==" in done.err
 
 
+@pytest.mark.slow
 def test_a_zip_that_leads_outside_is_refused(lab):
     report = json.loads(packed(lab, "--code")[1]["report.json"])
     for change in (

@@ -119,6 +119,7 @@ def test_a_working_process_is_slow_with_its_line(lab):
     assert (done.diagnosis["kind"], done.line) == ("slow", 2)
 
 
+@pytest.mark.slow
 def test_a_wait_that_a_stop_would_break_is_not_stopped(lab):
     code = "import ctypes, select\np = select.epoll(); p.register(0)\n" + READY
     code += (

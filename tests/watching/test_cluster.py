@@ -116,6 +116,7 @@ def test_a_host_that_hangs_is_given_up(lab):
         ("--slurm 1 --ray auto", "give one of"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_way(lab, flags, words):
     assert words in one_line(lab.hangcheck("attach", *flags.split()))
 

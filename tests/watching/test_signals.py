@@ -192,6 +192,7 @@ def test_an_excepthook_can_catch_ctrl_c(lab):
     assert "SIGINT" in doubts(lab, code + "\nqueue.Queue().get()")
 
 
+@pytest.mark.slow
 def test_a_catch_counts_after_a_child_has_failed(lab):
     code = "subprocess.run('false')\ntry: queue.Queue().get()\nexcept KeyboardInterrupt: pass"
     assert "SIGINT" in doubts(lab, code)

@@ -121,6 +121,7 @@ def test_a_likely_pair_beside_work_is_told_after_a_while_and_cleared_at_the_end(
     assert [bool(each["cleared"]) for each in saved(lab)] == [True]
 
 
+@pytest.mark.slow
 def test_attach_finds_the_pair_beside_work(lab):
     child = lab.start("python", lab.write(PAIR + READY + WORKS))
     lab.wait_ready()

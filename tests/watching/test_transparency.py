@@ -6,7 +6,7 @@ import subprocess
 
 import psutil
 import pytest
-from support import HANGCHECK, PROVABLE, PYTHON, READY, Terminal, until
+from support import HANGCHECK, PROVABLE, PYTHON, READY, Terminal, one_quick, until
 
 SAME = {
     "streams": (
@@ -40,7 +40,7 @@ SAME = {
 }
 
 
-@pytest.mark.parametrize("name", SAME)
+@pytest.mark.parametrize("name", one_quick(SAME))
 def test_same_output_and_status(lab, name):
     bare = lab.call(PYTHON, lab.write(SAME[name]), given="input")
     watched = lab.run(SAME[name], given="input")
@@ -108,6 +108,7 @@ def test_extra_descriptors_pass_through_and_close_when_the_program_closes_them(l
 
 
 @pytest.mark.parametrize("flags", [(), ("--capture",), ("--progress", "x")])
+@pytest.mark.slow
 def test_a_daemon_outlives_the_run(lab, flags):
     daemon = "while [ ! -e go ]; do sleep 0.05; done; echo late; touch done"
     code = f"import subprocess; subprocess.Popen(['sh', '-c', {daemon!r}], start_new_session=True)"
@@ -131,7 +132,9 @@ print(len(seen))
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGRTMIN])
+@pytest.mark.parametrize(
+    "number", one_quick([signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGRTMIN])
+)
 def test_each_signal_arrives_exactly_once(lab, send, number):
     child = lab.start(*lab.command(COUNTS))
     lab.wait_ready()
