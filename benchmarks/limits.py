@@ -20,5 +20,5 @@ if __name__ == "__main__":
             with tempfile.TemporaryDirectory() as folder:
                 code = f"{HEAD.replace('LIMIT = 6', 'LIMIT = 1')} {body}"
                 _, results = run(Lab(Path(folder)), code, "--hangcheck")
-                right += f"· {kind} ·" in results["test_it"].partition(BEFORE)[2]
+                right += f"· {kind}" in results["test_it"].partition(BEFORE)[2]
         show(f"{name}, as a session's first test: explained", right, "", f"{ROUNDS}")

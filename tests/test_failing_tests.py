@@ -56,7 +56,7 @@ def test_it():
 def test_a_failure_at_the_tests_own_limit_says_what_was_stuck(lab, name):
     kind, body = LIMITED[name]
     done, results = run(lab, f"{HEAD} {body}", "--hangcheck")
-    assert done.status == 1 and f"· {kind} ·" in results["test_it"].partition(BEFORE)[2], done.out
+    assert done.status == 1 and f"· {kind}" in results["test_it"].partition(BEFORE)[2], done.out
     assert (LEFT in results["test_it"]) == (name == "join") and len(lab.folders()) == 1
 
 

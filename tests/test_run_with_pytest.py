@@ -32,11 +32,11 @@ def environment(lab, python, *packages):
     return lab.path / ".env/bin"
 
 
-def assert_one_fails_alone(lab, *command, flags=(), certainty="proven"):
+def assert_one_fails_alone(lab, *command, flags=(), state="stuck for good"):
     done = lab.hangcheck("run", "--pytest", *flags, "--", *command)
     said = done.out + done.err
     assert done.status == 1 and "1 failed, 1 passed" in said, said
-    assert f"lock-cycle · {certainty}" in said and "test_it.py::test_ring" in said
+    assert f"{state} · lock-cycle" in said and "test_it.py::test_ring" in said
     assert len(lab.folders()) == 1 and not lab.survivors()
     return said
 
@@ -67,7 +67,7 @@ def test_through_a_runner(lab, name):
 def test_through_uv_run_with_a_stall_for_each_test(lab):
     lab.write(TESTS.replace(RING, RING + MENDER), "test_it.py")
     command = [UV, "run", "-q", "--isolated", "--no-project", "--with", "pytest", "pytest"]
-    assert_one_fails_alone(lab, *command, flags=["--stall", "5"], certainty="likely")
+    assert_one_fails_alone(lab, *command, flags=["--stall", "5"], state="likely stuck")
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from hangcheck.scene.actors import Actor
 
 def log_edges(graph: Graph) -> None:
     if log.isEnabledFor(logging.DEBUG):
+        log.debug("Judging a %s.", "full snapshot" if graph.snapshot.closed else "look")
         for process in graph.processes:
             if past := _past(process):
                 log.debug("Process %s %s.", process.pid, past)

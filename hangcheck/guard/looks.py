@@ -84,9 +84,8 @@ class Looks:
     def add(self, verdict: "Verdict") -> None:
         if not self._is_still_in_test():  # The look may have caught pytest's own code.
             return
-        now, self._still_looks = time.monotonic(), self._still_looks + 1
-        # The snapshot's time is the wall clock's, from just after it was read.
-        self._looks.append(Look(verdict, now - (time.time() - verdict.snapshot.time), now))
+        self._still_looks += 1
+        self._looks.append(Look(verdict, _time_of(verdict), time.monotonic()))
 
     def of_failure(
         self, node: str, is_timeout: bool, failed_at: float
@@ -96,8 +95,14 @@ class Looks:
         `failed_at` is by the wall clock. On a busy machine the question comes seconds later.
         """
         failed = time.monotonic() - max(0.0, time.time() - failed_at)
+        looks = list(self._looks) if node == self._node else []
+        # A long try for a proof leaves no time for looks, but has a snapshot of its own.
+        if (verdict := self._monitor.latest_full) and node == self._node:
+            taken = _time_of(verdict)
+            if max([self._began, *(look.taken for look in looks)]) < taken < failed:
+                looks.append(Look(verdict, taken, taken))
         found = []
-        for look in reversed(self._looks) if node == self._node else ():
+        for look in reversed(looks):
             deadline = _deadline_of_wait(look)
             has_run_out = deadline <= failed + _READING
             # A wait that lasted until its deadline was still as the look shows it by then.
@@ -105,6 +110,11 @@ class Looks:
             if is_timeout or failed - held_until < _FRESH:
                 found.append((look.verdict, is_timeout or has_run_out))
         return found
+
+
+def _time_of(verdict: "Verdict") -> float:
+    """Return the monotonic time just after the snapshot was read. It has the wall clock's."""
+    return time.monotonic() - (time.time() - verdict.snapshot.time)
 
 
 def _deadline_of_wait(look: Look) -> float:

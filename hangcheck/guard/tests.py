@@ -18,6 +18,7 @@ from hangcheck.watching.ending import end_tree
 if TYPE_CHECKING:
     from hangcheck.diagnose import Verdict
     from hangcheck.model.report import Outcome, Report
+    from hangcheck.monitor.examiner import Examiner
     from hangcheck.render.publish import Publisher
 
 _MOST_TRIES, _MOST_LEFT = 5, 8
@@ -125,15 +126,17 @@ class PytestWatchdog(Watchdog):
         return sections
 
     def _deadlocks(self) -> list[tuple[list[int], str]]:
-        verdict = self.monitor.examine(lambda examiner: examiner.profile())
-        if verdict and verdict.awaits_locks and not verdict.proven:
-            time.sleep(_SETTLE)
-            verdict = self.monitor.examine(lambda examiner: examiner.profile())
-        return (
-            [(tids, self._masked(words)) for tids, words in _deadlocks_in(verdict)]
-            if verdict
-            else []
-        )
+        def look(examiner: "Examiner") -> "Verdict":
+            verdict = examiner.sample_and_snapshot()
+            if verdict.awaits_locks:  # Only a second look tells a deadlock from contention.
+                time.sleep(_SETTLE)
+                verdict = examiner.sample_and_snapshot()
+            # Reading what pytest's own threads can reach takes seconds, and a ring needs none.
+            return verdict if verdict.deadlocks else examiner.with_reach(verdict)
+
+        verdict = self.monitor.examine(look)
+        found = _deadlocks_in(verdict) if verdict else []
+        return [(tids, self._masked(words)) for tids, words in found]
 
     def _masked(self, words: str) -> str:
         from hangcheck.render.redact import local_redactor

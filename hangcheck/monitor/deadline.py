@@ -5,8 +5,11 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 
-_TASKS_A_TURN = 10_000
-"""For each so many tasks that a program has, a step of hangcheck's gets its time once more."""
+_TASKS_A_TURN = 2500
+"""For each so many tasks that a program has, a step of hangcheck's gets its time once more.
+
+That is ample, because a step that runs out of time on a crowded machine would do so at every try.
+"""
 _MANY_TASKS = 1000
 _HURRIED = 5.0
 """A step with no more time than this has a person waiting for it, and gets no more."""

@@ -201,6 +201,11 @@ class Monitor:
         return self._steps.latest
 
     @property
+    def latest_full(self) -> "Verdict | None":
+        """The verdict of the last step that took a full snapshot."""
+        return self._steps.latest_full
+
+    @property
     def standing_verdict(self) -> "Verdict | None":
         """The verdict on a full snapshot, if one was taken since the program last made progress."""
         return self._steps.latest_full if self.schedule.has_full_snapshot else None

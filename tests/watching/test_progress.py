@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import time
@@ -215,9 +216,12 @@ def test_an_idle_server_gets_no_notice(lab):
     ("send", "number"), [(os.kill, signal.SIGTERM), (os.killpg, signal.SIGINT)]
 )
 def test_an_interrupt_of_a_stuck_program_saves_a_report(lab, send, number):
-    code = LIKELY.replace(READY, "threading.Timer(4, lambda: open('ready', 'w')).start()\n")
-    child = lab.start(*lab.command(code))
-    lab.wait_ready()
+    with open(lab.path / "log", "w") as log:
+        child = lab.start(*lab.command(LIKELY, "--debug", "--notice", "0"), stderr=log)
+    # A signal to the group leaves no time to look, so hangcheck must have seen the hang before.
+    has_seen = re.compile(r"full snapshot.\n.*MainThread> waits for the lock")
+    until(lambda: has_seen.search((lab.path / "log").read_text()), 60)
+    lab.wait_at_rest(child.pid)
     send(child.pid, number)
     done = lab.finish(child)
     assert (done.status, done.verdict) == (-number, ("interrupted", "lock-cycle", "likely"))
