@@ -26,13 +26,13 @@ _PATH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
 _SECONDS_TO_ANSWER = 30
 
 
-def _paths_of_python(python: str) -> list[str]:
+def _paths_of_python(python: str, cwd: str = "/") -> list[str]:
     """Return the interpreter's file and, if it answers, the folders that it imports from."""
     paths = [shutil.which(python) or python]
     with contextlib.suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
         done = subprocess.run(
             [python, "-c", _PRINT_IMPORT_PATHS], stdin=subprocess.DEVNULL, capture_output=True,
-            cwd="/", timeout=_SECONDS_TO_ANSWER,
+            cwd=cwd, timeout=_SECONDS_TO_ANSWER,
         )  # fmt: skip
         paths += json.loads(done.stdout.splitlines()[-1])
     return paths
@@ -41,10 +41,11 @@ def _paths_of_python(python: str) -> list[str]:
 def behind_shim(python: str) -> str:
     """Return the interpreter that a shim of pyenv, asdf or mise starts; any other one as it is.
 
-    A shim is a script that needs its manager's own folders, which a trial does not see.
+    A shim is a script that needs its manager's own folders, which a trial does not see. It chooses
+    the interpreter by the working folder.
     """
     is_shim = os.path.basename(os.path.dirname(shutil.which(python) or "")) == "shims"
-    return next(iter(_paths_of_python(python)[1:]), python) if is_shim else python
+    return next(iter(_paths_of_python(python, cwd=".")[1:]), python) if is_shim else python
 
 
 def _path_in(argument: str) -> str:

@@ -95,6 +95,8 @@ class Looks:
         `failed_at` is by the wall clock. On a busy machine the question comes seconds later.
         """
         failed = time.monotonic() - max(0.0, time.time() - failed_at)
+        if failed < self._began:  # The test has faked the clock.
+            failed = time.monotonic()
         looks = list(self._looks) if node == self._node else []
         # A long try for a proof leaves no time for looks, but has a snapshot of its own.
         if (verdict := self._monitor.latest_full) and node == self._node:

@@ -114,7 +114,6 @@ class Examiner:
 
     def judge_without_history(self) -> Verdict:
         """Judge a program that was not watched before, as quickly as its state allows."""
-        self.observer.samples_crowds = True
         verdict = self.evidence.unwind(self.take_snapshot())
         if not verdict.obstacles or (verdict.dormant and not verdict.wants_native):
             return verdict

@@ -146,6 +146,10 @@ class Target:
             snapshot.notes.append(_NEEDS_RUN)
 
     def report(self, native: bool) -> Report:
+        """Take a single look. A watch cannot follow this, since it must see every task."""
+        self.examiner.observer.samples_crowds = True
+        # Several targets may have been made in this process, and the last has set the scale.
+        deadline.scale_by(lambda: self.examiner.observer.inspector.most_tasks)
         report = self.report_of(self.verdict(native))
         if report.diagnosis and report.snapshot and has_no_culprit(report.diagnosis):
             from hangcheck.observe.ras import ranks_behind

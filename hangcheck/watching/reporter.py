@@ -1,9 +1,11 @@
 """Build a run's reports, and keep one folder on disk for each incident that was told."""
 
+import contextlib
 import glob
 import itertools
 import os
 import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from hangcheck import __version__, files
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from hangcheck.watching.probing import Probing
 
 _MOST_NEAR_FILES = 500
+_NEAR_FILES_SECONDS = 3.0
+"""A folder near the script may hold millions of data files."""
 _LARGEST_SCRIPT = 12_000
 _PUBLISH_SECONDS = 120.0
 _MAY_BE_BUFFERED = (
@@ -219,15 +223,17 @@ class Reporter:
         report.exit_status = status
         self._add_probed(report)
         if report.output and self._options.redact and (self._options.json or self._options.junit):
-            self.publisher.secrets |= _secrets_near(self._command)
+            with contextlib.suppress(deadline.OutOfTime), deadline.within(_NEAR_FILES_SECONDS):
+                for secrets in _secrets_near(self._command):
+                    self.publisher.secrets |= secrets
         self.publisher.write_requested(report)
         if self._options.predict and not self._options.quiet:
             self.publisher.tell_risks(self.publisher.masked(report).risks)
         return report
 
 
-def _secrets_near(command: list[str]) -> set[str]:
-    """Return the secrets in the source beside the program's script, which its output may repeat.
+def _secrets_near(command: list[str]) -> Iterator[set[str]]:
+    """Yield the secrets of each source file near the program's script, the nearest first.
 
     A program that has exited cannot be asked which modules it had loaded.
     """
@@ -239,7 +245,7 @@ def _secrets_near(command: list[str]) -> set[str]:
     patterns = (os.path.join(folder, each) for each in ("*.py", "*/*.py", "*/*/*.py"))
     paths = itertools.chain(scripts, *map(glob.iglob, patterns))
     sources = map(Files(files.working_folder()).source, itertools.islice(paths, _MOST_NEAR_FILES))
-    return set[str]().union(*map(secrets_in_source, sources))
+    return map(secrets_in_source, sources)
 
 
 def _load(pid: int, samples: list[tuple[float, int, int]]) -> Load:

@@ -140,9 +140,10 @@ def test_a_failure_is_remembered_until_the_statement_that_crashed_has_gone():
     assert Edit.dropping(fill) not in failed
 
 
-def test_a_shim_gives_way_to_the_interpreter_that_it_starts(tmp_path):
+def test_a_shim_gives_way_to_the_interpreter_that_it_starts(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "shims").mkdir()
     shim = tmp_path / "shims/python3"
-    shim.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    shim.write_text(f'#!/bin/sh\n[ -d shims ] && exec {sys.executable} "$@"\n')
     shim.chmod(0o755)
     assert visible.behind_shim(str(shim)) == sys.executable

@@ -9,6 +9,11 @@ from support import READY
 pytestmark = pytest.mark.slow
 
 CIRCLES = {
+    "an endless count inside a finite loop": (
+        "import itertools, os, time\nfor name in ['a', 'b']:\n for _ in itertools.count():\n"
+        "  if os.path.exists(name): break\n  time.sleep(0.1)",
+        "gets nowhere",
+    ),
     "retry": (
         """
 import random, time

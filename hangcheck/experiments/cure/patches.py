@@ -122,7 +122,8 @@ def _prepare_workspace(
     if "python" in os.path.basename(program) and arguments and arguments[0].endswith(".py"):
         script = arguments.pop(0)
     if readable is not None:
-        readable = [*visible.needed_by(attempts.python, [program, *arguments]), *readable]
+        python = visible.behind_shim(attempts.python)
+        readable = [*visible.needed_by(python, [program, *arguments]), *readable]
     workspace = Workspace(attempts.runner, program, script, readable)
     if why := workspace.why_not_confinable():
         raise HangcheckError(f"{why}; in a throwaway container, add --unconfined")

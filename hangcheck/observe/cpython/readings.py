@@ -242,12 +242,18 @@ class ReadingTaker:
             # A `for` loop's iterator has no name, and lies on the frame's value stack.
             slots = STACK_SLOTS_PER_LOOP * scope.count_for_loops_around(raw.line)
             for slot, address in enumerate(self._interpreter.operands(raw, slots) if slots else ()):
-                is_object = self._program.referents.is_live_object(address)
-                if is_object and is_iterator(self._program.objects.type_of(address)):
+                if self._is_finite_iterator(address):
                     reader.add_variable((depth, raw.code.address, slot), address, True)
             reader.add_possible_paths(
                 text for line, text in scope.strings if not loop_lines or line in loop_lines
             )
+
+    def _is_finite_iterator(self, word: int) -> bool:
+        """A loop over `itertools.count()` is a `while True`, and its position is no progress."""
+        if not self._program.referents.is_live_object(word):
+            return False
+        kind = self._program.objects.type_of(word)
+        return is_iterator(kind) and kind.name not in ("itertools.count", "itertools.cycle")
 
     def _exception_in_hand(self, owner: int) -> tuple[str, int] | None:
         """Return the type and address of the first exception among a struct's leading words."""
