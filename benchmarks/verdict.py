@@ -40,7 +40,7 @@ def latency(path, hangcheck=(HANGCHECK,)):
     with subprocess.Popen([*hangcheck, "run", PYTHON, path], **options) as child:
         os.set_blocking(child.stderr.fileno(), False)
         said, clocks, last_work = b"", {}, time.monotonic()
-        while b"hangcheck: hung" not in said:
+        while b"hangcheck: stuck for good" not in said:
             assert child.poll() is None, f"{path} did not end on a proof"
             with contextlib.suppress(psutil.Error, OSError):
                 for process in psutil.Process(child.pid).children(recursive=True):

@@ -119,7 +119,7 @@ def _spoilt(core, places, pointers):
                     data[at - address : at - address + 8] = word.to_bytes(8, "little")
             return bytes(data)
 
-        with mock.patch.object(CoreImage, "_bytes", read):
+        with mock.patch.object(CoreImage, "_read_uncached", read):
             return explain_file(core)
 
     return one

@@ -54,7 +54,7 @@ def free_port():
 
 def check(lab, done, culprit, words):
     assert done.status != 0, done.err
-    assert done.err.count("hangcheck: stalled") == 1, done.err
+    assert done.err.count("ended by --stall") == 1, done.err
     assert (done.diagnosis["kind"], done.diagnosis["ranks"]) == ("collective-mismatch", [culprit])
     assert words in done.diagnosis["summary"]
     until(lambda: not lab.survivors())
@@ -235,7 +235,7 @@ def test_srun(lab, hosts):
         "--",
         lab.write(program.replace("import time", "import os, time")),
     )
-    assert done.err.count("hangcheck: stalled") == 1, done.err
+    assert done.err.count("ended by --stall") == 1, done.err
     assert (done.diagnosis["kind"], done.diagnosis["ranks"]) == ("collective-mismatch", [1])
     # The same job with no watchdog, found by its number once it hangs.
     note = "open(f'job{dist.get_rank()}', 'w').write(os.environ['SLURM_JOB_ID'])\nif dist"

@@ -57,7 +57,7 @@ def merged(lab, folder="job"):
 def test_a_rank_that_is_elsewhere(lab):
     statuses, errors = job(lab, AWAY)
     assert statuses == [124] * 3
-    assert errors.count("hangcheck: stalled") == 1
+    assert errors.count("ended by --stall") == 1
     expected = "Ranks 0-1 wait in barrier at program.py:8; rank 2 is in save() at program.py:5."
     assert json.loads((lab.path / "result.json").read_text())["diagnosis"]["summary"] == expected
     done = merged(lab)

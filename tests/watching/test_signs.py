@@ -234,7 +234,7 @@ def test_a_loop_that_awaits_clients_is_no_broken_rhythm(lab):
             server.accept()[0].close()
     """
     done = lab.run(code)
-    assert done.status == 0 and "rhythm" not in done.err
+    assert done.status == 0 and "steady pace" not in done.err
 
 
 @pytest.mark.slow
