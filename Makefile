@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# With this set, each pytest that a test starts would rewrite all its plugins anew.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test slow lint bench platforms install
 
@@ -29,7 +31,7 @@ platforms: install  ## other kernels and CPUs under qemu, musl, and Docker's sec
 	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh amd64
 	PATH=$(abspath $(BIN)):$$PATH platforms/boot.sh arm64
 
-# Under PYTHONDONTWRITEBYTECODE, each start of hangcheck would compile it anew.
+# If the user's shell sets PYTHONDONTWRITEBYTECODE, each start of hangcheck would compile it anew.
 install: $(VENV)/installed
 	@$(BIN)/python -m compileall -q hangcheck
 

@@ -196,7 +196,7 @@ def test_limit(): time.sleep(99)
 def test_unmarked(): time.sleep(2)
 """
     _, results = run(lab, RING + code, "--strict-markers")
-    assert "proven" in results["test_proof"] and "timed out" in results["test_limit"]
+    assert "stuck for good" in results["test_proof"] and "timed out" in results["test_limit"]
     assert results["test_unmarked"] == ""
 
 

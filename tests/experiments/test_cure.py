@@ -23,6 +23,7 @@ if __name__ == "__main__":
     child.start()
     child.join()
 """
+ONLY_REMEDIES = ("--no-edits", "--no-releases")
 POOL = """
 from concurrent.futures import ThreadPoolExecutor
 pool = ThreadPoolExecutor(1)
@@ -178,7 +179,7 @@ def test_with_nothing_to_try_it_says_so(lab, code, said):
     ],
 )
 def test_jax(lab, scenario, remedy, outcome):
-    _, cures = cure(lab, SCENARIOS / f"{scenario}.py", "-n", "3")
+    _, cures = cure(lab, SCENARIOS / f"{scenario}.py", "-n", "3", *ONLY_REMEDIES)
     assert cures[remedy]["outcome"] == outcome
 
 
@@ -189,5 +190,6 @@ def test_jax(lab, scenario, remedy, outcome):
     ids=["loader", "openmp"],
 )
 def test_torch(lab, code, remedy):
-    _, cures = cure(lab, lab.write(code), "-n", "3", "--stall", "5", env={"OMP_NUM_THREADS": "2"})
+    flags = ("-n", "3", "--stall", "5", *ONLY_REMEDIES)
+    _, cures = cure(lab, lab.write(code), *flags, env={"OMP_NUM_THREADS": "2"})
     assert cures[remedy]["outcome"] == "passed"

@@ -138,7 +138,7 @@ def test_shuffled_lines_are_read_or_refused(lines):
 def test_a_long_log_takes_flat_memory():
     noise = (
         b'Traceback (most recent call last):\n  File "a.py", line 1, in f\nKeyError: 1\n'
-        + b"INFO x\n" * 20_000
+        + (b"INFO " + b"x" * 64 + b"\n") * 2000
     )
     peaks = []
     for copies in (20, 80):

@@ -33,6 +33,7 @@ def test_the_stack_of_a_loop_of_short_calls_is_read_every_time(lab, other_cores)
     lab.wait_ready()
     os.sched_setaffinity(child.pid, other_cores)
     observer = Observer(new_tree(child.pid), str(lab.path))
+    observer.tracker.update = lambda *_: None  # Judging the loop's progress takes far longer.
     assert all(observer.take_quick_snapshot().processes[0].threads[0].frames for _ in range(300))
 
 

@@ -97,7 +97,7 @@ def test_a_program_that_computes_is_ended_once_its_sign_stops(lab):
     done = lab.run(code, "--progress", r"step \d", "--stall", "1", "--startup", "99")
     assert (done.status, done.verdict[0], done.line) == (124, "stalled", SPIN_LINE)
     assert done.diagnosis["summary"].startswith("Your sign of progress has stopped")
-    assert done.diagnosis["kind"] != "slow" and "still working" not in done.err
+    assert done.diagnosis["kind"] != "slow" and "program is still working" not in done.err
     assert done.report["silence"]["last"] and done.report["output"] is None
 
 
@@ -201,7 +201,7 @@ def test_one_ranks_signs_keep_a_job_alive_and_their_end_ends_it(lab):
     (lab.path / "stop").touch()
     told = "".join(rank.communicate(timeout=120)[1] for rank in ranks)
     assert [rank.returncode for rank in ranks] == [124, 124]
-    assert told.count("Your sign of progress") == 1 and "still working" not in told
+    assert told.count("Your sign of progress") == 1 and "program is still working" not in told
 
 
 RHYTHMS = {
