@@ -23,7 +23,6 @@ if __name__ == "__main__":
     child.start()
     child.join()
 """
-ONLY_REMEDIES = ("--no-edits", "--no-releases")
 POOL = """
 from concurrent.futures import ThreadPoolExecutor
 pool = ThreadPoolExecutor(1)
@@ -179,7 +178,7 @@ def test_with_nothing_to_try_it_says_so(lab, code, said):
     ],
 )
 def test_jax(lab, scenario, remedy, outcome):
-    _, cures = cure(lab, SCENARIOS / f"{scenario}.py", "-n", "3", *ONLY_REMEDIES)
+    _, cures = cure(lab, SCENARIOS / f"{scenario}.py", "-n", "3")
     assert cures[remedy]["outcome"] == outcome
 
 
@@ -190,6 +189,5 @@ def test_jax(lab, scenario, remedy, outcome):
     ids=["loader", "openmp"],
 )
 def test_torch(lab, code, remedy):
-    flags = ("-n", "3", "--stall", "5", *ONLY_REMEDIES)
-    _, cures = cure(lab, lab.write(code), *flags, env={"OMP_NUM_THREADS": "2"})
+    _, cures = cure(lab, lab.write(code), "-n", "3", "--stall", "5", env={"OMP_NUM_THREADS": "2"})
     assert cures[remedy]["outcome"] == "passed"
