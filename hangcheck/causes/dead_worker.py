@@ -55,7 +55,8 @@ def _would_have_ended(scene: Scene, actor: Actor, process: Process, death: Death
     wait, resource = actor.wait, actor.wait.resource
     if death.what == "process":
         if wait.kind in ("read", "write"):
-            return not wait.blocked_by
+            # A loop that runs one command after another is often caught just as one has ended.
+            return not wait.blocked_by and not actor.circles
         is_shared = wait.kind in OPEN and resource.is_shared
         return not death.command and (is_shared or _awaits_own_workers(scene, actor, process))
     if process is not actor.process:

@@ -87,3 +87,10 @@ def test_of_a_thread_and_a_fork_in_the_same_tick_the_lower_id_came_first(is_olde
     for number, thread in enumerate(parent.threads[1:], 1):
         thread.born, thread.tid = child.started, child.pid + (-number if is_older else number)
     assert (Verdict(snapshot).diagnosis.kind == "fork-after-init") == is_older
+
+
+def test_a_read_that_is_one_turn_of_a_loop_does_not_wait_for_a_dead_child():
+    snapshot = subjects.snapshot(subjects.recording("forkserver_child_exits_pipe_kept"))
+    assert Verdict(snapshot).diagnosis.kind == "dead-worker"
+    snapshot.processes[0].threads[0].activity = Activity(1, circles=3.0)
+    assert Verdict(snapshot).diagnosis.kind != "dead-worker"
