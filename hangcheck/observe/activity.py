@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from hangcheck.model.snapshot import Activity, Process, Task, Thread
 from hangcheck.observe import signs_of_work
 from hangcheck.observe.bursts import Bursts, judge_burst
-from hangcheck.observe.circles import CircleDetector
+from hangcheck.observe.circles import MOST_TORN_READINGS, CircleDetector
 from hangcheck.observe.closer import CloseReader
 from hangcheck.observe.cpython.readings import Reading
 from hangcheck.observe.inspection import SchedulerTotals, View
@@ -236,15 +236,31 @@ class ActivityTracker:
             for reading in readings:
                 circles.add_reading(reading, {}, is_busy, now)
             if circles.needs_close_reading and self._close_reads_done < _CLOSE_READS_PER_LOOK:
-                wants_series = activity.moved and self._close_reads_done < _SERIES_PER_LOOK
-                self._close_reads_done += 1
-                close = self._close_reader.read(*key, is_busy, wants_series)
-                for reading in close.readings:
-                    has_stored = circles.add_reading(reading, close.file_states, is_busy, now)
-                    activity.moved |= has_stored and not reading.polls
+                self._read_closely(key, activity, circles, now)
         if is_busy and circles.needs_close_reading:
             circles.check_native_call(lambda: self._close_reader.repeats_natively(key[1]), now)
         circles.judge(activity, is_busy, wakeups, now)
+
+    def _read_closely(
+        self, key: _ActorKey, activity: Activity, circles: CircleDetector, now: float
+    ) -> None:
+        """Read on until new data is known to be real, or to be a torn read.
+
+        On a loaded machine, one read has time for too few readings to tell. The doubt would then
+        last until a later look, and an old change would pass for a move at that look.
+        """
+        is_busy = activity.cpu >= BUSY
+        wants_series = activity.moved and self._close_reads_done < _SERIES_PER_LOOK
+        self._close_reads_done += 1
+        has_stored_any = False
+        for _ in range(MOST_TORN_READINGS + 1):
+            close = self._close_reader.read(*key, is_busy, wants_series)
+            for reading in close.readings:
+                has_stored = circles.add_reading(reading, close.file_states, is_busy, now)
+                activity.moved |= has_stored and not reading.polls
+                has_stored_any |= has_stored
+            if has_stored_any or not circles.may_have_stored:
+                return
 
 
 def _record_new_thread(view: View, thread: Thread, now: float) -> _ActorRecord:

@@ -24,7 +24,7 @@ _FEWEST_ROUNDS = 3
 _FEWEST_CLOSE_READINGS = 2
 _FEWEST_COMPLETE_READINGS = 10
 """This many close readings of a busy thread must agree, with nothing left out of them."""
-_MOST_TORN_READINGS = 3
+MOST_TORN_READINGS = 3
 """A running thread may be read in the middle of a change, though hardly so often in a row."""
 _NATIVE_CHECK_BACKOFF = 4
 
@@ -37,6 +37,8 @@ class _SeenValues:
         """These are of variables and of values alike, the least recently seen first."""
         self._forgiven: dict[int, int] = {}
         """How many new values in a row each variable has had that were put down to a torn read."""
+        self.has_just_forgiven = False
+        """The last call of `add` has put a new value down to a torn read."""
 
     def _remember(self, digest: int) -> bool:
         """Return whether the hash was known already."""
@@ -53,7 +55,7 @@ class _SeenValues:
 
         A variable's first value is no change. Nor are up to `tolerance` new ones in a row.
         """
-        has_new_value = False
+        has_new_value = self.has_just_forgiven = False
         for name, value in values.items():
             variable = hash((group, name))
             assignment = hash((group, name, value))
@@ -61,6 +63,7 @@ class _SeenValues:
             forgiven = self._forgiven.pop(variable, 0)
             if is_new and forgiven < tolerance:
                 self._forgiven[variable] = forgiven + 1
+                self.has_just_forgiven = True
                 continue
             self._remember(assignment)
             has_new_value |= is_new
@@ -124,12 +127,15 @@ class CircleDetector:
         "_user_repeats",
         "_user_rounds",
         "_user_values",
+        "may_have_stored",
         "needs_close_reading",
     )
 
     def __init__(self, now: float) -> None:
         self.needs_close_reading = False
         """The actor's variables have shown nothing new, so what they lead to must be read too."""
+        self.may_have_stored = False
+        """The last close reading has found new data, which may yet prove to be a torn read."""
         self._user_values = _SeenValues()
         self._library_values = _SeenValues()
         """Libraries have so many passing values that they would crowd out the user's."""
@@ -166,7 +172,7 @@ class CircleDetector:
         """Take in one reading. Return True if something that the actor stores has changed."""
         last = self._last_reading
         self._last_reading = reading
-        tolerance = _MOST_TORN_READINGS if is_busy and self.needs_close_reading else 0
+        tolerance = MOST_TORN_READINGS if is_busy and self.needs_close_reading else 0
         has_new_variables = self.note_variables(reading, now, tolerance)
         has_stored = self._user_values.add("file", file_states)
         line_tolerance = self._tolerance_for_lines(tolerance)
@@ -174,6 +180,7 @@ class CircleDetector:
         library_moved |= self._library_values.add("variable", reading.library_values, tolerance)
         if contents := reading.contents:
             has_stored |= self._user_values.add("stored", contents.user_digests, tolerance)
+            self.may_have_stored = self._user_values.has_just_forgiven
             library_moved |= self._add_contents(contents, is_busy, tolerance, now)
         else:
             self.needs_close_reading = not has_new_variables
