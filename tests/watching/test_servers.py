@@ -37,10 +37,10 @@ def test_a_hang_is_one_incident_that_names_its_requests(lab, name):
         (event,) = server.events("opened", "cleared", "ended")
         found = diagnosis_of(event)
         assert found["kind"] == hang.kind and hang.source in found["blame"]["source"], server.told
-        held_up = [each["name"] for each in found["requests"]]
+        held_up = sorted(each["name"] for each in found["requests"])
         # A blocked loop also holds up a health probe that happens to be in flight just then.
         may_hold_probe = name.startswith("loop blocked")
-        with_probe = [hang.name, "GET /"] if may_hold_probe else None
+        with_probe = ["GET /", hang.name] if may_hold_probe else None
         assert held_up in ([hang.name], with_probe), server.told
         assert server.child.poll() is None and len(lab.folders()) == 1
     assert not any(b"hunter2" in file.read_bytes() for file in lab.folders()[0].iterdir())
