@@ -227,9 +227,9 @@ class DescriptorReader:
         for process in self._processes:
             process.locked = {}
             process.locked_out = {}
-        if not locks.is_any_lock_held():
-            return
         paths = [name for name in self._open.inside if name[:1] == "/" and name[:5] != "/dev/"]
+        if not paths or not locks.is_any_lock_held():  # The kernel takes 10 ms to answer that.
+            return
         for path in paths[:_MOST_FILES_SEARCHED_FOR_LOCKS]:
             holders = self._open.inside[path]
             lock_holders = {holder for holder in holders if locks.locks_held_through(*holder)}

@@ -17,7 +17,12 @@ from dataclasses import replace
 from hangcheck.model.snapshot import Site
 from hangcheck.observe.source.loops import motion_names_in_file
 from hangcheck.observe.source.scope import Scope, fill_scope
-from hangcheck.observe.source.syntax import FUNCTION_NODES, Normaliser, local_variables
+from hangcheck.observe.source.syntax import (
+    FUNCTION_NODES,
+    Normaliser,
+    local_variables,
+    statements_below,
+)
 
 _LARGEST_FILE = 2_000_000
 _LONGEST_LINE = 2000
@@ -45,22 +50,30 @@ class SourceFile:
             return None  # The syntax may just be newer than the Python that hangcheck runs on.
 
     @functools.cached_property
+    def _statements(self) -> list[ast.AST]:
+        return statements_below(self.tree) if self.tree else []
+
+    @functools.cached_property
+    def _normaliser(self) -> Normaliser:
+        return Normaliser(self._statements)
+
+    def _normalise(self, node: ast.AST) -> bool:
+        """Change a part of the tree in place. Return False if it is nested too deeply for that."""
+        try:
+            self._normaliser.visit(node)
+        except RecursionError:
+            return False
+        return True
+
+    @functools.cached_property
     def normalised_tree(self) -> ast.Module | None:
-        """The same tree, once `Normaliser` has changed it in place."""
-        if self.tree is not None:
-            try:
-                Normaliser(self.tree).visit(self.tree)
-            except RecursionError:
-                return None
-        return self.tree
+        """The same tree, once `Normaliser` has changed all of it."""
+        return self.tree if self.tree and self._normalise(self.tree) else None
 
     @functools.cached_property
     def functions(self) -> list[ast.FunctionDef | ast.AsyncFunctionDef]:
         """All functions in the file. Each comes before those that are nested in it."""
-        nodes: list[ast.AST] = [self.normalised_tree] if self.normalised_tree else []
-        for node in nodes:  # The list grows. Expressions are most of a tree, and have no `def`.
-            nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
-        return [node for node in nodes if isinstance(node, FUNCTION_NODES)]
+        return [node for node in self._statements if isinstance(node, FUNCTION_NODES)]
 
     @property
     def scope_nodes(self) -> list[ast.AST]:
@@ -91,7 +104,11 @@ class SourceFile:
         if (line, name) not in self._scope_by_place:
             around = [] if name == "<module>" else self._functions_around(line)
             candidates = [function for function in around if function.name == name] or around
-            node = candidates[-1] if candidates else self.normalised_tree
+            node: ast.AST | None
+            if candidates:  # A library's file may be long, so only this function is normalised.
+                node = candidates[-1] if self._normalise(candidates[-1]) else None
+            else:
+                node = self.normalised_tree
             self._scope_by_place[line, name] = self._scope_of_node(node) if node else None
         return self._scope_by_place[line, name]
 

@@ -1,6 +1,6 @@
 """Take the mere spelling out of a syntax tree, and provide the ways to go through one.
 
-A verdict must not depend on how the same thing is written. So `Normaliser` runs over each tree
+A verdict must not depend on how the same thing is written. So `Normaliser` runs over the code
 first, and the other modules ask `callee_name` what a call calls, and do not read that off the call.
 """
 
@@ -47,6 +47,14 @@ def nodes_in_scope(root: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
+def statements_below(root: ast.AST) -> list[ast.AST]:
+    """Return all nodes but expressions, which are most of a tree. Each comes before its parts."""
+    nodes = [root]
+    for node in nodes:  # The list grows.
+        nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
+    return nodes
+
+
 def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:
     return range(node.lineno, (node.end_lineno or 0) + 1)
 
@@ -72,11 +80,12 @@ def local_variables(root: ast.AST) -> frozenset[str]:
 class Normaliser(ast.NodeTransformer):
     """Gives each call its `callee_name`, past any alias, and turns `n = n + 1` into `n += 1`."""
 
-    def __init__(self, tree: ast.AST) -> None:
+    def __init__(self, statements: list[ast.AST]) -> None:
+        """Take the statements of a whole file. Any part of that file may then be visited."""
         self._original_names: dict[str, str] = {}
         """For each name that an import binds, the name that was imported."""
         self._defined_here: set[str] = set()
-        for node in ast.walk(tree):
+        for node in statements:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._original_names |= {each.asname or each.name: each.name for each in node.names}
             elif isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
