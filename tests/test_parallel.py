@@ -65,3 +65,42 @@ except ZeroDivisionError:
     print(repr(open(f"/proc/{own}/task/{own}/children").read()))
 """
     assert said(code) == "''"
+
+
+def test_a_dataclass_comes_back_from_a_copy_as_it_was():
+    code = """
+from hangcheck.model.snapshot import Frame, Thread
+def thread(n):
+    return Thread(n, "worker", frames=[Frame("app.py", n, "work", refs={"lock": n})])
+print(parallel.spread(thread, range(6), 1) == list(map(thread, range(6))))
+"""
+    assert said(code) == "True"
+
+
+def test_a_copy_that_has_loaded_a_function_takes_its_first_call_only():
+    code = """
+function = parallel.SlowToLoad(lambda: lambda n: (n, os.getpid() == own))
+with function.loaded_ahead():
+    print(function.start(1)(), function.start(2)())
+print(function.start(3)())
+"""
+    assert said(code) == "(1, False) (2, True)\n(3, True)"
+
+
+def test_a_call_is_made_here_if_the_copy_dies_while_it_loads():
+    code = """
+function = parallel.SlowToLoad(lambda: len if os.getpid() == own else os._exit(1))
+with function.loaded_ahead():
+    print(function.start(bytes(1_000_000))())
+"""
+    assert said(code) == "1000000"
+
+
+@pytest.mark.parametrize("ending", ["pass", "os.kill(own, signal.SIGKILL)"])
+def test_a_copy_that_is_never_called_does_not_stay(ending):
+    code = f"""
+with parallel.SlowToLoad(lambda: len).loaded_ahead():
+    print(len(open(f"/proc/{{own}}/task/{{own}}/children").read().split()), flush=True)
+    {ending}
+"""
+    assert said(code) == "1"  # The output would not end while a copy had it open.

@@ -58,6 +58,14 @@ def is_stuck(pid: int | None, match: str | None, options: Options) -> bool:
 def diagnose(pid: int | None, match: str | None, native: bool, options: Options) -> None:
     gc.disable()  # Modules and snapshots are many small objects that all live until the end.
     parallel.use_all_cores()
+    from hangcheck.render.formats import PAGE_RENDERER
+
+    with PAGE_RENDERER.loaded_ahead():
+        _look_and_answer(pid, match, native, options)
+    gc.freeze()
+
+
+def _look_and_answer(pid: int | None, match: str | None, native: bool, options: Options) -> None:
     from hangcheck.watching import attach as watch
     from hangcheck.watching.reporter import publisher_for
 
@@ -77,4 +85,3 @@ def diagnose(pid: int | None, match: str | None, native: bool, options: Options)
         report = target.report(native)
         publisher.secrets |= target.examiner.observer.secrets
     publisher.answer(report)
-    gc.freeze()

@@ -8,21 +8,24 @@ from hangcheck.model.report import Report
 from hangcheck.render import archive, brief, junit, markdown, private, text
 
 
-def _page(report: Report) -> str:
+def _load_page_renderer() -> Callable[[Report], str]:
     from hangcheck.render import html
 
-    return html.render(report)
+    html.template()
+    return html.render
 
 
-_FILES: dict[str, Callable[[Report], str]] = {
-    "report.json": codec.dumps,
-    "report.md": markdown.render,
-    "report.html": _page,
-}
+PAGE_RENDERER = parallel.SlowToLoad(_load_page_renderer)
+"""Importing Jinja and compiling the template take a sixth of the time of a whole `attach`."""
 
 
 def folder_files(report: Report) -> dict[str, str]:
-    return dict(parallel.spread(lambda name: (name, _FILES[name](report)), list(_FILES), 1))
+    page = PAGE_RENDERER.start(report)
+    return {
+        "report.json": codec.dumps(report),
+        "report.md": markdown.render(report),
+        "report.html": page(),
+    }
 
 
 def packed(report: Report, rendered: dict[str, str]) -> bytes:

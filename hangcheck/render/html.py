@@ -1,5 +1,6 @@
 """Render a report as one self-contained page, which loads nothing from the network."""
 
+import functools
 import os
 from typing import NamedTuple
 
@@ -97,18 +98,23 @@ def _finalize(value: object) -> object:
     return plain_lines(value) if type(value) is str else value
 
 
-def render(report: Report) -> str:
+@functools.cache
+def template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(os.path.dirname(__file__)),
         autoescape=True,
         finalize=_finalize,
         trim_blocks=True,
-        optimized=False,  # It is compiled for one use.
+        optimized=False,  # Optimising takes longer than it saves in a few uses.
         lstrip_blocks=True,
     )
+    return environment.get_template("page.html.j2")
+
+
+def render(report: Report) -> str:
     groups, moments = view.stack_groups(report), timeline.moments(report)
     targets = {key: f"stack-{n}" for n, group in enumerate(groups, 1) for key in group.keys}
-    return environment.get_template("page.html.j2").render(
+    return template().render(
         report=report,
         diagnosis=report.diagnosis,
         view=view,

@@ -6,7 +6,6 @@ import functools
 import getpass
 import json
 import math
-import operator
 import os
 import re
 from collections import Counter
@@ -15,6 +14,7 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 from urllib.parse import quote
 
+from hangcheck.fields import field_values
 from hangcheck.files import without_colour
 from hangcheck.model.report import Report
 from hangcheck.model.secrets import SECRET_WORD, Inferred, in_command, is_secret_name, secret_part
@@ -88,12 +88,6 @@ def command_secrets(report: Report) -> set[str]:
     processes = report.snapshot.processes if report.snapshot else []
     commands = {tuple(words) for words in (report.command, *(p.argv for p in processes))}
     return set[str]().union(*map(in_command, commands))
-
-
-@functools.cache
-def _getter(kind: type) -> Callable[[Any], tuple[Any, ...]]:
-    names = [each.name for each in dataclasses.fields(kind)]
-    return operator.attrgetter(*names) if names[1:] else lambda value: (getattr(value, names[0]),)
 
 
 def _has_text(annotation: Any) -> bool:
@@ -245,7 +239,7 @@ class Redactor:
             return value
         if hasattr(value, "__dataclass_fields__"):
             kind: type = type(value)
-            items, known = list(_getter(kind)(value)), self._masked
+            items, known = list(field_values(value)), self._masked
             for at, name in _worded(kind):
                 if item := items[at]:
                     masked = known.get((item, name)) if type(item) is str else None

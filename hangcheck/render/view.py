@@ -186,9 +186,9 @@ def stack_groups(report: Report) -> list[StackGroup]:
                 (party.native, _state(party)) if isinstance(party, Thread) else ([], "task")
             )
             lines = tuple((f.file, f.line, f.function, *f.locals.items()) for f in party.frames)
-            group = groups.setdefault(
-                (lines, tuple(native[:8]), state), StackGroup(party.frames, native, state)
-            )
+            key = (lines, tuple(native[:8]), state)
+            if (group := groups.get(key)) is None:
+                group = groups[key] = StackGroup(party.frames, native, state)
             rank = "" if process.rank is None else f"rank {process.rank}: "
             group.labels.append(rank + actor_label(process, party))
             group.keys.append(actor_key(process, party))
