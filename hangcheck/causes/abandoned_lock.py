@@ -9,6 +9,7 @@ The witness is a lock that is taken, while no live actor is in code that would r
 
 from hangcheck.causes.finding import Finding, died, failure_of, own_line, waits
 from hangcheck.graph.sets import StuckSet
+from hangcheck.graph.unknowns import may_be_signal
 from hangcheck.graph.walks import named_edges
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Place
@@ -44,6 +45,8 @@ def _has_no_holder(stuck: StuckSet, actor: Actor) -> bool:
         return False
     if not actor.user_frame and actor.has_time_limit:
         return False  # A library's spare thread rests for a while on a lock that is its signal.
+    if may_be_signal(actor) and not dead_holders(stuck.scene, actor):
+        return False
     # With no release() anywhere, a semaphore is a signal that never comes, and not a leak.
     if wait.kind == "semaphore" and not (key and sites_on(stuck.scene, wait)):
         return False

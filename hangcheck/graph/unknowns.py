@@ -8,7 +8,7 @@ import re
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from hangcheck.scene.actors import Actor, package
+from hangcheck.scene.actors import Actor, is_outside_python, package
 from hangcheck.scene.index import Scene, per_scene
 from hangcheck.scene.waits import OPEN
 
@@ -33,13 +33,29 @@ def unknown_at(scene: Scene, actor: Actor) -> Unknown | None:
     if wait.blocked_by or wait.relation != "direct" or wait.is_idle:
         return None
     is_opaque = wait.kind in ("native", "unknown") and not wait.missing
-    if not is_opaque and not (wait.kind in OPEN and _stands_for_more(scene, actor)):
+    is_part = may_be_signal(actor) or (wait.kind in OPEN and _stands_for_more(scene, actor))
+    if not is_opaque and not is_part:
         return None
     if caller is None or caller.user:
         calls, owners = caller.calls if caller else [], ("?", actor.called_package)
         named = (name for name in calls if name.startswith(owners) and not name.endswith("?"))
         return Unknown(actor.called_package, next(named, "native code").removeprefix("?."))
     return Unknown(actor.called_package, f"{caller.module}.{caller.name}")
+
+
+def may_be_signal(actor: Actor) -> bool:
+    """Whether a library may use the awaited lock as a signal, which no one is meant to hold.
+
+    That is how events and barriers are built: the waiter takes a new lock twice, and whoever wakes
+    it releases the lock. So a library's lock with no holder is no sign of a forgotten release,
+    unless it is entered by `with`, or the user's code names it or is acquiring its owner.
+    """
+    wait, caller = actor.wait, actor.caller
+    if wait.kind != "lock" or wait.missing or wait.resource.expression:
+        return False
+    if caller is None or not caller.module or not is_outside_python(caller):
+        return False
+    return not caller.source.startswith("with ") and not any(each.wants for each in actor.frames)
 
 
 def _stands_for_more(scene: Scene, actor: Actor) -> bool:

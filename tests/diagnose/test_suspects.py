@@ -141,6 +141,30 @@ def test_a_packages_own_fault_names_its_release_and_gives_no_fix(lab):
     assert "(fast-store 2.5)" in done.err
 
 
+GATES = """
+import threading
+class Gate:
+    def __init__(self):
+        self._lock = threading.Lock()
+        self._lock.acquire()
+    def wait(self):
+        self._lock.acquire()
+    def count(self):
+        with self._lock:
+            return 1
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("method", "kind"), [("wait", "unknown"), ("count", "abandoned-lock")])
+def test_a_packages_lock_with_no_holder_may_be_a_signal_unless_with_enters_it(lab, method, kind):
+    site = lab.path / "lib/site-packages"
+    site.mkdir(parents=True)
+    (site / "gates.py").write_text(GATES)
+    done = lab.run(f"import gates\ngates.Gate().{method}()", env={"PYTHONPATH": str(site)})
+    assert (done.diagnosis["kind"], done.line) == (kind, 2)
+
+
 @pytest.mark.slow
 def test_a_native_call_that_lasts_is_named_by_its_native_function(lab):
     code = "import zlib, os\nzlib.compress(bytes(b % 4 for b in os.urandom(1 << 20)) * 300, 9)"
