@@ -189,10 +189,14 @@ class Examiner:
         """Each try stops the program, so tries that run out of time get longer and rarer."""
         seconds = _NATIVE_RETRY_SECONDS if self._native_misses else NATIVE_SECONDS
         began = time.monotonic()
-        self._collector.run_pystack(processes, seconds)
-        if (now := time.monotonic()) - began >= seconds:
-            self._next_native = now + _NATIVE_PAUSE * self._native_misses
-            self._native_misses += 1
+        has_answered = False
+        try:
+            self._collector.run_pystack(processes, seconds)
+            has_answered = time.monotonic() - began < seconds
+        finally:  # On a loaded machine, the time of the whole step may run out before pystack's.
+            if not has_answered:
+                self._next_native = time.monotonic() + _NATIVE_PAUSE * self._native_misses
+                self._native_misses += 1
 
     def rule_out_alarms(self, verdict: Verdict) -> Verdict:
         """The agent sees alarms set from Python. For one set from C it must ask the kernel."""

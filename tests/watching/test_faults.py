@@ -76,7 +76,10 @@ def test_a_pystack_that_runs_out_of_time_gets_more_and_then_a_pause(lab):
     code = (SCENARIOS / "pure_callback_sharded.py").read_text()
     lab.start(*lab.command(code), env={"HANGCHECK_PYSTACK": str(lab.path / "tool")})
     until(lab.folders, 120)  # The notice comes once pystack no longer keeps the watchdog busy.
-    first, second = map(int, (lab.path / "limits").read_text().split())
+    limits = lab.path / "limits"
+    # If the notice is already due at the first try, the second try comes after it.
+    until(lambda: len(limits.read_text().split()) > 1, 120)
+    first, second = map(int, limits.read_text().split())
     assert first < second
 
 
