@@ -165,6 +165,38 @@ def test_a_packages_lock_with_no_holder_may_be_a_signal_unless_with_enters_it(la
     assert (done.diagnosis["kind"], done.line) == (kind, 2)
 
 
+HELD_BY_A_GENERATOR = """import threading
+class Turn:
+    def __init__(self):
+        self.changed, self.is_taken = threading.Condition(), False
+    def __enter__(self):
+        with self.changed:
+            self.changed.wait_for(lambda: not self.is_taken)
+            self.is_taken = True
+    def __exit__(self, *error):
+        with self.changed:
+            self.is_taken = False
+            self.changed.notify()
+turn, names = Turn(), ["old"]
+def each_name():
+    with turn:
+        yield from names
+def forget(name):
+    with turn:
+        names.remove(name)
+for name in each_name():
+    forget(name)
+"""
+
+
+@pytest.mark.slow
+def test_a_lock_of_any_class_is_held_by_whoever_drives_the_generator_that_took_it(lab):
+    done = lab.run(HELD_BY_A_GENERATOR, "--stall", "1")
+    assert done.diagnosis["kind"] == "self-deadlock", done.err
+    first = done.diagnosis["suspects"][0]
+    assert first["line"] == 21 and "holds the lock `turn`" in first["why"], done.err
+
+
 @pytest.mark.slow
 def test_a_native_call_that_lasts_is_named_by_its_native_function(lab):
     code = "import zlib, os\nzlib.compress(bytes(b % 4 for b in os.urandom(1 << 20)) * 300, 9)"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from hangcheck.causes.finding import Finding, failure_of
 from hangcheck.causes.suspects.clue import Clue, suspect_at
+from hangcheck.graph.inferences.claims import claimants_for
 from hangcheck.graph.sets import StuckSet
 from hangcheck.graph.text.symbols import innermost_of_library
 from hangcheck.model.diagnosis import Kind
@@ -45,7 +46,10 @@ def _holds(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
     holds = [
         (waiter, holder, frame, hold.line)
         for waiter in waiters
-        for holder, frame, hold in holders_of(stuck.scene, waiter.process, waiter.wait.resource.key)
+        for holder, frame, hold in (
+            holders_of(stuck.scene, waiter.process, waiter.wait.resource.key)
+            or claimants_for(stuck.scene, waiter)
+        )
         if frame and is_outside_python(frame) and holder in finding.witness
     ][:_MOST_ACTORS]
     is_inside = len(holds) >= len(waiters) and all(_is_inside(*each[:3]) for each in holds)

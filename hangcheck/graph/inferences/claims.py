@@ -68,6 +68,15 @@ def infer(scene: Scene, actor: Actor) -> Wait | None:
     return found
 
 
+def claimants_for(scene: Scene, waiter: Actor) -> list[Claimant]:
+    """Return the open blocks that keep an actor out of what it is entering or acquiring."""
+    frame = asking_frame(waiter)
+    if frame is None or frame.wants is None:
+        return []
+    # Of the locks that are found here, only one that is polled for is shared.
+    return _claimants(scene, waiter, frame.wants, polls=waiter.wait.resource.is_shared)
+
+
 def _is_described(actor: Actor) -> bool:
     """Whether the module of the very library that is being called has explained the wait."""
     library = actor.wait.library

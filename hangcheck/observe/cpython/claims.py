@@ -153,6 +153,10 @@ class ClaimFinder:
         if scope and (acquired := scope.acquired_before(frame.line)):
             values = self._sources.values_in(raw, scope)
             taken += [(values[text], line) for text, line in acquired.items() if text in values]
+        if frame.user and self._asking_packages:
+            variables = self._interpreter.variables(raw).values()
+            for paused in context_managers.driven_generators(self._interpreter, raw, variables):
+                taken += [(each, 0) for each in self._interpreter.open_context_managers(paused)]
         return taken
 
     def _subjects_of(self, manager: int) -> list[int]:

@@ -4,7 +4,11 @@ A manager that `@contextmanager` made stands for a paused generator, and an `Exi
 managers that were entered through it. Each has an asynchronous twin with the same base class.
 """
 
+import contextlib
+from collections.abc import Iterable
+
 from hangcheck.observe.cpython.interpreter import Interpreter, RawFrame
+from hangcheck.observe.cpython.memory import Unreadable
 from hangcheck.observe.cpython.objects import Objects, TypeObject
 
 _MOST_EXIT_CALLBACKS = 200
@@ -29,3 +33,18 @@ def exit_callbacks(objects: Objects, exit_stack: int) -> list[int]:
     entries = objects.attributes(exit_stack).get("_exit_callbacks", 0)
     pairs = map(objects.items, objects.items(entries, _MOST_EXIT_CALLBACKS) or ())
     return [pair[-1] if pair else 0 for pair in pairs]
+
+
+def driven_generators(
+    interpreter: Interpreter, raw: RawFrame, values: Iterable[int]
+) -> list[RawFrame]:
+    """Return the frames of the generators that a frame loops over, or has among these values.
+
+    A generator that is paused inside a `with` block keeps that block open for whoever drives it.
+    """
+    frames = []
+    for address in {*interpreter.operands(raw), *values} - {0}:
+        with contextlib.suppress(Unreadable):
+            if interpreter.objects.type_of(address).name in ("generator", "async_generator"):
+                frames.append(interpreter.generator_frame(address))
+    return list(filter(None, frames))

@@ -79,12 +79,10 @@ class HoldFinder:
         return holds
 
     def _holds_of_generators(self, raw: RawFrame, values: dict[str, int]) -> list[Hold]:
-        """A generator that is paused inside `with lock:` keeps the lock for whoever drives it."""
         holds = []
-        for address in {*self._interpreter.operands(raw), *values.values()} - {0}:
+        for paused in context_managers.driven_generators(self._interpreter, raw, values.values()):
             with contextlib.suppress(Unreadable):
-                if self._objects.type_of(address).name in ("generator", "async_generator"):
-                    holds += self._holds_of_paused(self._interpreter.generator_frame(address), 0)
+                holds += self._holds_of_paused(paused, 0)
         return holds
 
     def _holds_of_paused(self, raw: RawFrame | None, depth: int) -> list[Hold]:
