@@ -26,7 +26,7 @@ _PATH_VARIABLES = ("PATH", "LD_LIBRARY_PATH")
 _SECONDS_TO_ANSWER = 30
 
 
-def _paths_of_python(python: str, cwd: str = "/") -> list[str]:
+def paths_of_python(python: str, cwd: str = "/") -> list[str]:
     """Return the interpreter's file and, if it answers, the folders that it imports from."""
     paths = [shutil.which(python) or python]
     with contextlib.suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
@@ -45,7 +45,7 @@ def behind_shim(python: str) -> str:
     the interpreter by the working folder.
     """
     is_shim = os.path.basename(os.path.dirname(shutil.which(python) or "")) == "shims"
-    return next(iter(_paths_of_python(python, cwd=".")[1:]), python) if is_shim else python
+    return next(iter(paths_of_python(python, cwd=".")[1:]), python) if is_shim else python
 
 
 def _path_in(argument: str) -> str:
@@ -57,9 +57,9 @@ def _path_in(argument: str) -> str:
 
 def needed_by(python: str, arguments: list[str]) -> list[str]:
     """Return the paths that a trial needs to run a script with this Python and these arguments."""
-    paths = _paths_of_python(python)
+    paths = paths_of_python(python)
     # A `hangcheck run` watches each trial from inside the confinement.
-    paths += [*_paths_of_python(sys.executable), *hangcheck.__path__]
+    paths += [*paths_of_python(sys.executable), *hangcheck.__path__]
     for variable in _PATH_VARIABLES:
         paths += os.environ.get(variable, "").split(os.pathsep)
     paths += map(_path_in, arguments)

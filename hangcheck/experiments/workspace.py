@@ -66,6 +66,7 @@ class Workspace:
         self._folders: list[str] = []
         self._copied: list[str] = []
         self._linked: list[str] = []
+        self._import_folders: list[str] = []
         self._sort_project_files()
         links = filter(os.path.islink, (os.path.join(self.root, path) for path in self._linked))
         self._visible = [self.root, *links, *(visible or ())]
@@ -141,6 +142,15 @@ class Workspace:
             return ""
         return done.stderr.strip().rpartition("\n")[2] or "trials cannot be confined here"
 
+    def import_from_copy(self, import_paths: list[str]) -> None:
+        """Put first on each trial's import path the copies of those folders that have one.
+
+        After `pip install -e`, Python would import the user's own files, and miss any edit.
+        """
+        root = os.path.realpath(self.root)
+        folders = (os.path.relpath(os.path.realpath(path), root) for path in import_paths)
+        self._import_folders = [each for each in folders if each in (".", *self._folders)]
+
     def is_copied(self, path: str) -> bool:
         """Return True if a trial has its own file at this path, and not a link to the user's."""
         return path in self._copied
@@ -165,6 +175,9 @@ class Workspace:
                 variables["PYTHONPATH"] = ""
             else:
                 self._copy_project(f"{folder}/copy")
+                if copies := [f"{folder}/copy/{each}" for each in self._import_folders]:
+                    entries = filter(None, [*copies, os.environ.get("PYTHONPATH")])
+                    variables["PYTHONPATH"] = os.pathsep.join(entries)
             for path, content in replaced.items():
                 assert self.is_copied(path)  # A write to a link would change the user's file.
                 files.write_or_fail(f"{folder}/copy/{path}", content)

@@ -144,6 +144,16 @@ def test_an_edit_is_tried_on_a_copy_and_given_as_a_diff(lab):
 
 
 @pytest.mark.slow
+def test_a_package_that_is_imported_by_its_absolute_path_is_edited_in_the_copy(lab):
+    """That is how `pip install -e` has it imported. The call also shares its line."""
+    (lab.path / "src").mkdir()
+    lab.write(STOCK, "src/stock.py")
+    script = lab.write("import stock; print(stock.report())\n")
+    done, cures = cure_with(lab, "-n", "1", script, env={"PYTHONPATH": str(lab.path / "src")})
+    assert done.status == 0 and "+++ b/src/stock.py" in cures["a re-entrant lock"]["patch"], done
+
+
+@pytest.mark.slow
 def test_an_edit_that_skips_work_is_no_cure(lab):
     done, cures = cure_with(lab, lab.write(EARLY_MARKER))
     assert done.status == 1 and "skips work" in cures["an end marker"]["detail"], done

@@ -44,10 +44,19 @@ def _statements_under_way(actor: ChainActor) -> list[tuple[EditableFile, ast.stm
     return [(frame.source, frame.statement) for frame in actor.frames]
 
 
+def _last_to_end(source: EditableFile, line: int) -> ast.stmt | None:
+    """In `start(); wait()` any statement may be the one that hung, so the last one is counted."""
+    if (first := source.statement_at(line)) is None:
+        return None
+    on_line = (each for each in syntax.statements(source.tree) if each.lineno == first.lineno)
+    # Of a block and its last statement, which end together, `max` keeps the block.
+    return max([first, *on_line], key=lambda each: (each.end_lineno, each.end_col_offset))
+
+
 def _with_counters(data: bytes, path: str, lines: dict[int, CountedLine]) -> bytes:
     """Return a file that does the same, and notes when the statements on these lines end."""
     source = EditableFile(path, data)
-    counted = {source.statement_at(number): line for number, line in lines.items()}
+    counted = {_last_to_end(source, number): line for number, line in lines.items()}
 
     def with_counter(node: ast.AST) -> ast.AST | None:
         if not isinstance(node, ast.stmt) or node not in counted:
