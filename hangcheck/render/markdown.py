@@ -136,6 +136,15 @@ def _stacks(report: Report, room: int) -> list[str]:
     return ["**Stacks**, innermost frame first", *parts] if parts else []
 
 
+def _timeline(report: Report) -> list[str]:
+    if not (moments := timeline.moments(report)[-_MOST_MOMENTS:]):
+        return []
+    story = [f"{timeline.clock(each.time)}  {each.text[:LONGEST_LINE]}" for each in moments]
+    story += [timeline.load_words(load) for load in report.load[:_MOST_LOADS] if load.times]
+    title = f"Timeline, up to {timeline.clock(moments[-1].time, with_date=True)}"
+    return [_folded(title, fenced("\n".join(map(plain, story))))]
+
+
 def _size(parts: list[str]) -> int:
     """In bytes, which is never less than however GitHub counts characters."""
     return sum(len(part.encode()) + 2 for part in parts)
@@ -155,11 +164,6 @@ def render(report: Report, limit: int = LIMIT, with_timeline: bool = True) -> st
     if report.output:
         last = report.output[-MOST_OUTPUT:]
         extras.append([_folded("Last output", fenced(last, most=2 * MOST_OUTPUT))])
-    if with_timeline and (moments := timeline.moments(report)[-_MOST_MOMENTS:]):
-        story = [f"{timeline.clock(each.time)}  {each.text[:LONGEST_LINE]}" for each in moments]
-        story += [timeline.load_words(load) for load in report.load[:_MOST_LOADS] if load.times]
-        title = f"Timeline, up to {timeline.clock(moments[-1].time, with_date=True)}"
-        extras.append([_folded(title, fenced("\n".join(map(plain, story))))])
     if commands := view.other_commands(report):
         extras.append([_folded("Its processes", fenced("\n".join(commands), "sh", 12_000))])
     tail = _list("Notes", report.snapshot.notes if report.snapshot else [])
@@ -177,4 +181,9 @@ def render(report: Report, limit: int = LIMIT, with_timeline: bool = True) -> st
     for extra in extras:
         if _size(head + extra + tail) < limit * 0.7:
             head += extra
-    return "\n\n".join(head + _stacks(report, limit - _size(head + tail) - 100) + tail) + "\n"
+    stacks = _stacks(report, limit - _size(head + tail) - 100)
+    # The timeline only gets the room that is left, since `private.py` goes by the page without it.
+    story = _timeline(report) if with_timeline else []
+    if _size(head + story + stacks + tail) < limit:
+        head += story
+    return "\n\n".join(head + stacks + tail) + "\n"

@@ -9,7 +9,7 @@ import re
 from dataclasses import replace
 from typing import TypeVar
 
-from hangcheck.console import plain
+from hangcheck.console import plain, plain_lines
 from hangcheck.model import paths
 from hangcheck.model.diagnosis import Blame, Diagnosis, Place
 from hangcheck.model.leads import Leads
@@ -36,6 +36,10 @@ class _Trimmer:
         """A line, as far as the page shows it."""
         text = text[: markdown.LONGEST_LINE]
         return text if plain(text.strip()) in self._page and self.has_words(text) else ""
+
+    def output(self, output: str) -> str:
+        """A page that is nearly full leaves the program's output out."""
+        return output if plain_lines(output).rstrip("\n") in self._page else ""
 
     def _has_words(self, expression: str) -> bool:
         return self._words.issuperset(
@@ -187,6 +191,7 @@ def shown_only(report: Report) -> Report:
         report,
         command=trimmer.command(report.command),
         project=project,
+        output=report.output and trimmer.output(report.output),
         diagnosis=report.diagnosis and trimmer.diagnosis(report.diagnosis),
         snapshot=report.snapshot and trimmer.snapshot(report.snapshot),
     )

@@ -8,8 +8,11 @@ import zipfile
 import pytest
 from support import PROVABLE
 
+from hangcheck.model.diagnosis import Diagnosis
+from hangcheck.model.report import Report
 from hangcheck.observe.source.file import SourceFile
 from hangcheck.observe.source.secrets import secrets_in_source
+from hangcheck.render import markdown, private
 from hangcheck.render.redact import Redactor
 
 MARK = re.compile(r"mark_[a-z]+")
@@ -148,3 +151,11 @@ def test_the_output_of_a_run_that_ends_by_itself_is_masked_too(lab):
     lab.write('API_KEY = "plum-walrus-4471"', "settings.py")
     done = lab.run("import settings; print(settings.API_KEY)", "--capture")
     assert (done.out, done.report["output"]) == ("plum-walrus-4471\n", "***\n")
+
+
+@pytest.mark.parametrize(("character", "is_shown"), [("a", True), ("\N{SNAKE}", False)])
+def test_the_output_is_saved_only_if_the_markdown_has_room_for_it(character, is_shown):
+    output = f"{character * 99}\n" * 150
+    report = Report(1, "hung", Diagnosis("unknown", "unknown", "It waits."), output=output)
+    assert (output in markdown.render(report)) == is_shown
+    assert private.shown_only(report).output == (output if is_shown else "")
