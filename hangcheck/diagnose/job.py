@@ -186,7 +186,8 @@ def _explain(result: Diagnosis, culprit: Group, waiting: list[Group]) -> None:
         ]
     elif status == "missing":
         result.fixes = [
-            f"Check that {culprit.subject} started, and could write to the job's folder."
+            f"Check that {culprit.subject} started, and could write to the job's folder. "
+            "If each host has a folder of its own, copy them into one and run `hangcheck merge`."
         ]
     elif status == "collective" and waiting and len(waiting[0].ranks) == len(culprit.ranks):
         result.evidence = ["The groups are equally large, so either may be the one that strayed."]

@@ -222,9 +222,7 @@ class Publisher:
             "The rest of the program still runs, so it was left alone (--end-if-stuck ends it)."
         )
         if not is_proven:
-            ending = (
-                "This wait may yet end, and the rest still runs, so the program was left alone."
-            )
+            ending = "This wait may yet end, so the program was left alone."
         if not may_end:
             ending = "The program was left alone, and is still being watched."
         if not self.quiet:

@@ -7,7 +7,10 @@ from hangcheck.observe.files import Files
 from hangcheck.races import log, risks, settings, story
 from hangcheck.watching.options import Options
 
-_NO_PAUSE = "seed {} made no pause: the program never came to its lines, or they have been edited"
+_NO_PAUSE = (
+    "seed {} made no pause: the program never came to its lines, they have been edited, or a "
+    "debugger or coverage tool has taken over Python's trace function"
+)
 
 
 class Probing:
