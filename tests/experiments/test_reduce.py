@@ -17,7 +17,7 @@ from rare import MISSED
 from support import HANGCHECK, PYTHON, one_line, until
 
 from hangcheck.experiments import confine, visible
-from hangcheck.experiments.reduce import edits, inline, modules, syntax, tidy, witness
+from hangcheck.experiments.reduce import edits, inline, modules, oracle, syntax, tidy, witness
 from hangcheck.experiments.reduce.facts import RunFacts
 from hangcheck.experiments.reduce.inline import statement_at
 from hangcheck.experiments.reduce.proposals import EditProposals
@@ -282,6 +282,23 @@ def test_a_trial_that_has_failed_is_ended_at_once_with_all_its_processes(
     assert "broken" in abandoned.value.output and time.monotonic() - began < 50
     commands = (process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"]))
     assert not any(str(lab.path) in command for command in commands)
+
+
+@pytest.mark.parametrize(
+    ("last_line", "is_new"),
+    [
+        ("KeyError: 'a.b'\n", False),
+        ("BadRow\n", False),  # The class has lost its module, now that all is in one script.
+        ("KeyErrorGroup: two\n", True),
+        ("json.JSONDecodeError: empty\n", True),
+        ("Key", False),  # The rest of the line has yet to be written.
+    ],
+)
+def test_only_an_exception_that_the_hung_run_did_not_print_fails_a_cut(last_line, is_new):
+    start = 'Traceback (most recent call last):\n  File "main.py", line 3, in run\n    work()\n'
+    hung = Report(1, "hung", None, output=f"{start}KeyError: 'x'\n{start}app.errors.BadRow: 7\n")
+    pattern = oracle._new_traceback_pattern(hung)
+    assert bool(re.search(pattern, hung.output + start + last_line)) == is_new
 
 
 def test_without_namespaces_it_refuses(lab):

@@ -17,7 +17,7 @@ _BUILTINS_THAT_TAKE_NONE = {"print", "str", "repr", "bool", "type", "id", "isins
 _OPERATORS_THAT_TAKE_NONE = (ast.Is, ast.IsNot, ast.Eq, ast.NotEq)
 _PARENTS_THAT_REFUSE_NONE = (
     ast.Attribute, ast.Subscript, ast.BinOp, ast.AugAssign, ast.For, ast.AsyncFor, ast.withitem,
-    ast.Starred, ast.Await, ast.YieldFrom, ast.Raise, syntax.Definition,
+    ast.Starred, ast.Await, ast.YieldFrom, ast.Raise, ast.ExceptHandler, syntax.Definition,
 )  # fmt: skip
 
 

@@ -20,8 +20,10 @@ from hangcheck.model.report import Report
 from hangcheck.render.markdown import MOST_OUTPUT
 
 _SHORTEST_STALL = 1.5
-_TRACEBACK = "Traceback (most recent call last)"
-_WHOLE_TRACEBACK = re.compile(rb"Traceback \(most recent call last\):\r?\n(?: .*\n)+\S")
+_TRACEBACK = r"Traceback \(most recent call last\):\r?\n(?: .*\n)+"
+"""This matches a traceback up to its last line, which names the exception."""
+_PACKAGES = r"(?:[\w<>]+\.)*+"
+"""A class loses this part of its name when its module is put into the script."""
 _FRAME_LINE = re.compile(r'File "(.+)", line (\d+)')
 
 
@@ -32,13 +34,21 @@ class Judgement(NamedTuple):
     """The number of the statement at which the program raised an exception, if it did."""
 
 
-def _signs_of_errors(report: Report) -> set[str]:
-    """Return the causes of the deaths of a run's workers, and a mark if it printed a traceback."""
+def _errors_in(report: Report) -> set[str]:
+    """Return the exceptions that a run has printed, and the causes of its workers' deaths."""
     processes = report.snapshot.processes if report.snapshot else []
-    signs = {death.cause.partition(":")[0] for process in processes for death in process.deaths}
-    if _TRACEBACK in (report.output or ""):
-        signs.add(_TRACEBACK)
-    return signs
+    causes = {death.cause.partition(":")[0] for process in processes for death in process.deaths}
+    return causes | _printed_errors(report)
+
+
+def _printed_errors(report: Report) -> set[str]:
+    return set(re.findall(rf"{_TRACEBACK}{_PACKAGES}(\w+)", report.output or ""))
+
+
+def _new_traceback_pattern(hung: Report) -> str:
+    """Return a pattern for a whole traceback of any exception that the first run did not print."""
+    known = "".join(rf"(?!{name}\b)" for name in sorted(_printed_errors(hung)))
+    return rf"{_TRACEBACK}{_PACKAGES}{known}\w.*\n"
 
 
 def _statement_numbers(tree: ast.Module, source: str) -> dict[int, int]:
@@ -72,7 +82,7 @@ class Oracle:
         self.trials = 0
         # A report has only the end of a long output, which may hide a traceback of the first run.
         is_output_whole = len(hung.output or "") < MOST_OUTPUT
-        self._is_traceback_fatal = is_output_whole and _TRACEBACK not in _signs_of_errors(hung)
+        self._new_traceback = _new_traceback_pattern(hung) if is_output_whole else ""
         self._pauses = pauses.pauses_in(hung, tree)
         self._witness = witness_of(hung, number_at)
         self._is_witness_settled = False
@@ -101,7 +111,7 @@ class Oracle:
     def judge(self, tree: ast.Module, alone: bool = False) -> Judgement:
         """Run a tree. With `alone`, the script gets none of the project's other files.
 
-        A new traceback rules the same hang out, so the trial is ended as soon as it prints one.
+        A new exception rules the same hang out, so the trial is ended as soon as it prints one.
         """
         self.trials += 1
         source = syntax.to_source(tree)
@@ -111,7 +121,9 @@ class Oracle:
                 {self._workspace.script: source},
                 [],
                 alone or self.stands_alone,
-                abandon_on=_WHOLE_TRACEBACK if self._is_traceback_fatal else None,
+                abandon_on=re.compile(self._new_traceback.encode())
+                if self._new_traceback
+                else None,
                 **options,
             ).trial.report
         except TrialAbandoned as abandoned:
@@ -123,8 +135,9 @@ class Oracle:
         return Judgement(None, self._crashed_statement(report.output or "", tree, source))
 
     def _crashed_statement(self, output: str, tree: ast.Module, source: str) -> int:
-        """Return the number of the script's innermost statement in the last traceback, or 0."""
-        frames = _FRAME_LINE.findall(output) if self._is_traceback_fatal else []
+        """Return the number of the script's innermost statement in a new traceback, or 0."""
+        crash = re.search(self._new_traceback, output)
+        frames = _FRAME_LINE.findall(crash[0]) if crash else []
         lines = [int(line) for file, line in frames if file.endswith(self._workspace.script)]
         return _statement_numbers(tree, source).get(lines[-1], 0) if lines else 0
 
@@ -135,7 +148,7 @@ class Oracle:
         if self._is_proven and report.outcome != "hung":
             return False
         # A program that a cut has broken may well hang on the same line, but for another reason.
-        if not _signs_of_errors(report) <= _signs_of_errors(self._hung):
+        if not _errors_in(report) <= _errors_in(self._hung):
             return False
         numbers = _statement_numbers(tree, source)
 
