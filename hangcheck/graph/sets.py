@@ -62,10 +62,23 @@ class StuckSet:
         return not graph.ticks(waker) and (waker.wait.kind != "get" or waiter.wait.kind == "loop")
 
     @cached_property
-    def ends(self) -> list[Actor]:
-        """The actors at which the chain ends."""
+    def _leaves(self) -> list[Actor]:
+        """The actors that lead to no one new, as the chain lists each actor only once."""
         waiters = set(self.chain.values())
         return [actor for actor in self.chain if actor not in waiters]
+
+    @cached_property
+    def ends(self) -> list[Actor]:
+        """The actors at which the chain ends, or closes a ring."""
+        last = (leaf for leaf in self._leaves if not self._chain_edges(leaf))
+        leads_to_last = follow(last, lambda actor: list(filter(None, [self.chain[actor]])))
+
+        def joins_other_branch(leaf: Actor) -> bool:
+            """Such a leaf's trail goes on, and ends where that branch does."""
+            joined = leads_to_last.keys() & leaf.wait.blocked_by
+            return bool(joined) and not joined.issubset(self.path(leaf))
+
+        return [leaf for leaf in self._leaves if not joins_other_branch(leaf)]
 
     def path(self, actor: Actor) -> list[Actor]:
         """The way from an actor back to a head, as far as the two are linked."""
@@ -84,7 +97,7 @@ class StuckSet:
         """Where the chain would end if nothing were inferred. A proof must allow for that too."""
         candidates = (*self.chain, *(actor for actor in self.scene.actors if actor.is_main))
         inferred = (a for a in candidates if a.is_refined and not a.exact_wait.blocked_by)
-        return dict.fromkeys((*self.ends, *inferred))
+        return dict.fromkeys((*self._leaves, *inferred))
 
     @cached_property
     def signals(self) -> dict[Actor, list[str]]:
@@ -101,7 +114,7 @@ class StuckSet:
         """The actors that may be waiting for good, on purpose."""
         if self.snapshot.origin == "dump":
             return {}
-        ends = set(self.ends)
+        ends = set(self._leaves)
         candidates = (
             a for a in self.chain if a in ends or a in self.heads or a.exact_wait.kind == "loop"
         )
