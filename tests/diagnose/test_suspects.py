@@ -165,6 +165,52 @@ def test_a_packages_lock_with_no_holder_may_be_a_signal_unless_with_enters_it(la
     assert (done.diagnosis["kind"], done.line) == (kind, 2)
 
 
+FLAG = """import queue, threading
+class Writer(threading.Thread):
+    is_open, lines = True, queue.Queue()
+    def run(self):
+        while self.is_open:
+            try:
+                print(self.lines.get(timeout=0.1))
+            except queue.Empty:
+                pass
+writer = Writer()
+writer.is_open = True
+writer.start()
+{}
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("ending", "is_never_set"),
+    [
+        ("writer.opened = False\nwriter.join()", True),
+        ("writer.join()\nwriter.is_open = False", False),
+    ],
+)
+def test_a_loop_on_a_flag_that_nothing_sets_is_the_suspect(lab, ending, is_never_set):
+    done = lab.run(FLAG.format(ending), "--stall", "1")
+    whys = [suspect["why"] for suspect in done.diagnosis["suspects"]]
+    assert ("no statement was found" in whys[0]) == is_never_set, done.err
+    assert any("is_open = False" in why for why in whys) != is_never_set, done.err
+
+
+@pytest.mark.slow
+def test_a_task_is_not_orphaned_while_its_executors_thread_waits_in_a_package(lab):
+    site = lab.path / "lib/site-packages"
+    site.mkdir(parents=True)
+    (site / "gates.py").write_text(GATES)
+    code = """
+        import asyncio, gates
+        async def main():
+            await asyncio.get_running_loop().run_in_executor(None, gates.Gate().wait)
+        asyncio.run(main())
+    """
+    done = lab.run(code, "--stall", "3", env={"PYTHONPATH": str(site)})
+    assert done.diagnosis["kind"] == "unknown" and "gates" in done.diagnosis["summary"], done.err
+
+
 HELD_BY_A_GENERATOR = """import threading
 class Turn:
     def __init__(self):

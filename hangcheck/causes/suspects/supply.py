@@ -11,6 +11,7 @@ the question passes to that actor's own wait. Each step makes a clue weigh less.
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hangcheck.causes.finding import Finding, is_own_wait
 from hangcheck.causes.suspects import reasons
@@ -18,6 +19,8 @@ from hangcheck.causes.suspects.clue import Clue, suspect_at
 from hangcheck.causes.suspects.reasons import Goal
 from hangcheck.graph import requests
 from hangcheck.graph.sets import StuckSet
+from hangcheck.graph.text.lines import source_of
+from hangcheck.model import paths
 from hangcheck.model.diagnosis import Suspect
 from hangcheck.model.leads import Match, Need, Statement
 from hangcheck.model.snapshot import Frame
@@ -38,7 +41,7 @@ def clues(stuck: StuckSet, finding: Finding) -> list[Clue]:
     search = _Search(stuck)
     for actor, weight in waiters(stuck, finding).items():
         search.ask_actor(actor, weight)
-    return [*search.clues, *_never_supplied(stuck, finding)]
+    return [*search.clues, *_never_supplied(stuck, finding), *_never_changed(stuck, finding)]
 
 
 def _by_sites(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
@@ -67,6 +70,37 @@ def _never_supplied(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
             calls = " or ".join(f"{method}()" for method in named)
             why = f"Nothing in your code calls {calls}, which would end the wait for `{name}`."
             yield Clue(0.9, suspect_at(stuck.snapshot.system, frame, why))
+
+
+def _never_changed(stuck: StuckSet, finding: Finding) -> Iterator[Clue]:
+    """The user's own loop, if only a flag can end it and no statement of theirs sets that flag."""
+    actor = next(iter(finding.witness), None)
+    frame = actor and actor.loop_frame
+    if not (actor and frame and frame.user and frame.loop and _is_kept_by_loop(actor)):
+        return
+    place, loop = (frame.file, frame.line, frame.loop.line), frame.loop
+    needs = [n for n in stuck.snapshot.leads.needs if (n.file, n.line, n.loop) == place]
+    if len(needs) != 1 or needs[0].suppliers or not needs[0].is_unnamed:
+        return
+    flag = needs[0].expression
+    if loop.test.removeprefix("not ") == flag and loop.values.get(flag) in ("True", "False"):
+        why = (
+            f"This loop goes on for as long as `{flag}` is {loop.values[flag]}, and no statement "
+            "was found in your code that changes it."
+        )
+        source = source_of(stuck.scene, frame.file, loop.line, loop.line).strip()
+        suspect = suspect_at(
+            stuck.snapshot.system, replace(frame, line=loop.line, source=source), why
+        )
+        line = paths.at(frame.file, loop.line)
+        yield Clue(
+            1.0, suspect, f"Change `{flag}` at the point where the loop at {line} should end."
+        )
+
+
+def _is_kept_by_loop(actor: Actor) -> bool:
+    """An actor that wakes by itself, or is meant to wait for work, is kept by its loop."""
+    return actor.wait.kind in ("sleep", "running") or actor.has_time_limit or actor.wait.is_idle
 
 
 def waiters(stuck: StuckSet, finding: Finding) -> dict[Actor, float]:
@@ -138,14 +172,12 @@ class _Search:
     def _needs_of(self, actor: Actor) -> Iterator[tuple[Need, float]]:
         wait, share = actor.wait, 1.0
         ending = {*SUPPLIES.get(wait.kind, ()), *SUPPLIES.get(actor.exact_wait.kind, ())}
-        # An actor that wakes by itself, or is meant to wait for work, is kept by its loop.
-        is_kept_by_loop = wait.kind in ("sleep", "running") or actor.has_time_limit or wait.is_idle
         is_explained = bool(wait.blocked_by) and wait.kind not in LOCKS
         for frame in actor.frames:
             needs = self._needs.get((frame.file, frame.line), [])
             for need in needs:
                 if need.loop:
-                    yield need, share * (0.9 if is_kept_by_loop else 0.5)
+                    yield need, share * (0.9 if _is_kept_by_loop(actor) else 0.5)
                 elif not is_explained:
                     is_that_wait = not ending or share < 1 or ending.intersection(need.methods)
                     yield need, share * (1.0 if is_that_wait else 0.4)

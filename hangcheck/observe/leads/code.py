@@ -45,7 +45,7 @@ class SearchedCode:
 
         A file that cannot be read may name any.
         """
-        pattern = re.compile(rf"""[.'"](?:{"|".join(methods)})\b""")
+        pattern = re.compile(rf"""[.'"](?:{"|".join(methods) or "(?!)"})\b""")
         return any(
             not self.files.source(file).is_read or pattern.search(self._text_of(file))
             for file in self._paths

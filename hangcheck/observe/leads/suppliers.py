@@ -96,11 +96,13 @@ def _find_changes(code: SearchedCode, awaited: Awaited) -> Iterator[FoundStateme
     for file, position in code.statements_with(name, prefix="." if is_attribute else ""):
         scope = position.scope
         statement = position.statement
-        if not isinstance(scope, FUNCTION_NODES) or scope.name == "__init__":
+        is_in_function = isinstance(scope, FUNCTION_NODES)
+        is_setting_up = not is_in_function or getattr(scope, "name", "") == "__init__"
+        if is_setting_up and not _ends_loop(statement, awaited):
             continue  # This sets the first value, and not the awaited one.
-        if not is_attribute and name in local_variables(scope):
+        if is_in_function and not is_attribute and name in local_variables(scope):
             continue  # This is a local variable that happens to have the same name.
-        if _keeps_loop_going(statement, awaited):
+        if _ends_loop(statement, awaited) is False:
             continue
         if any(_is_change(node, name) for node in header_nodes(statement)):
             yield FoundStatement(file, position, ast.unparse(statement).partition("\n")[0])
@@ -115,11 +117,14 @@ def _is_change(node: ast.AST, name: str) -> bool:
     return False
 
 
-def _keeps_loop_going(statement: ast.AST, awaited: Awaited) -> bool:
-    """Return True for `self.stopped = False`, if the loop is `while not self.stopped`."""
+def _ends_loop(statement: ast.AST, awaited: Awaited) -> bool | None:
+    """For `while not stopped`, `stopped = True` gives True, and `stopped = False` gives False.
+
+    The result is None if the source does not tell.
+    """
     if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Constant):
-        return awaited.ends_if is not None and bool(statement.value.value) != awaited.ends_if
-    return False
+        return None if awaited.ends_if is None else bool(statement.value.value) == awaited.ends_if
+    return None
 
 
 def find_callers(code: SearchedCode, callee: FoundStatement) -> Iterator[FoundStatement]:
