@@ -1,6 +1,7 @@
 """The command line."""
 
 import contextlib
+import gc
 import os
 import re
 import sys
@@ -94,4 +95,5 @@ def main() -> NoReturn:
         from hangcheck.watching.launch import die_of
 
         die_of(-status)
+    gc.freeze()  # Python would collect all the modules as it exits, which takes some milliseconds.
     sys.exit(status if status >= 0 else 128 - status)

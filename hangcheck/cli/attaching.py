@@ -62,7 +62,6 @@ def diagnose(pid: int | None, match: str | None, native: bool, options: Options)
 
     with PAGE_RENDERER.loaded_ahead():
         _look_and_answer(pid, match, native, options)
-    gc.freeze()
 
 
 def _look_and_answer(pid: int | None, match: str | None, native: bool, options: Options) -> None:

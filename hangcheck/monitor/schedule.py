@@ -36,7 +36,7 @@ Hang = Literal[
 Actors = frozenset[tuple[str, str]]
 """A `Signature` of the diagnosis, which is too costly to import here. It is only compared."""
 
-_LONG_TICK, _START_UP = 0.3, 5.0
+_LONG_TICK, _START_UP = 0.4, 5.0
 _FIRST_CHECK, _FOLLOW_UP, _AFTER_FAILURE = 0.5, 0.3, 5.0
 _SHARE = 0.001
 """The share of a core for progress checks, and as much again for proofs; more above 100 threads."""

@@ -104,17 +104,25 @@ class Interpreter:
         """Return the states of those of these threads that Python knows, by kernel thread id."""
         states: dict[int, ThreadState] = {}
         for interpreter in self._interpreter_states:
-            state = self.memory.word(interpreter + self.layout.first_thread)
-            for _ in range(_MOST_THREADS):
-                if not state:
-                    break
+            addresses = self._thread_state_addresses(interpreter)
+            # A thread that is asked for alone is mostly the main one, which is last in the list.
+            for state in reversed(addresses) if len(tids) == 1 else addresses:
                 ident = self.memory.word(state + self.layout.thread_ident)
                 tid = self._kernel_id(ident, tids)
                 # A thread may have a state in several interpreters. One with frames is preferred.
                 if tid and (tid not in states or not self._innermost_frame(states[tid].address)):
                     states[tid] = ThreadState(state, ident)
-                state = self.memory.word(state + self.layout.next_thread)
+                    if len(tids) == 1 and self._innermost_frame(state):
+                        return states
         return states
+
+    def _thread_state_addresses(self, interpreter: int) -> list[int]:
+        addresses: list[int] = []
+        state = self.memory.word(interpreter + self.layout.first_thread)
+        while state and len(addresses) < _MOST_THREADS:
+            addresses.append(state)
+            state = self.memory.word(state + self.layout.next_thread)
+        return addresses
 
     def _kernel_id(self, ident: int, tids: set[int]) -> int:
         """The C library is not known, so each offset is tried until one gives a listed thread."""
