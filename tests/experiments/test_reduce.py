@@ -301,6 +301,16 @@ def test_only_an_exception_that_the_hung_run_did_not_print_fails_a_cut(last_line
     assert bool(re.search(pattern, hung.output + start + last_line)) == is_new
 
 
+def test_a_log_line_inside_a_traceback_does_not_make_its_exception_new():
+    start = 'Traceback (most recent call last):\n  File "main.py", line 3, in run\n'
+    broken = f"{start}INFO read a row\n    work()\nKeyError: 'x'\n"
+    whole = f"INFO read a row\n{start}    work()\nKeyError: 'x'\n"
+    for first, trial in ((broken, whole), (whole, broken)):
+        pattern = oracle._new_traceback_pattern(Report(1, "hung", None, output=first))
+        assert not re.search(pattern, trial)
+        assert re.search(pattern, f"{start}NameError: name 'rows' is not defined\n")
+
+
 def test_without_namespaces_it_refuses(lab):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces; exec "$@"'
     words = [*HANGCHECK, "reduce", "-o", "small.py", lab.write("open('ran', 'w')")]

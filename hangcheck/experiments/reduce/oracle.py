@@ -20,7 +20,8 @@ from hangcheck.model.report import Report
 from hangcheck.render.markdown import MOST_OUTPUT
 
 _SHORTEST_STALL = 1.5
-_TRACEBACK = r"Traceback \(most recent call last\):\r?\n(?: .*\n)+"
+_TRACEBACK_START = "Traceback (most recent call last):"
+_TRACEBACK = re.escape(_TRACEBACK_START) + r"\r?\n(?: .*\n)+"
 """This matches a traceback up to its last line, which names the exception."""
 _PACKAGES = r"(?:[\w<>]+\.)*+"
 """A class loses this part of its name when its module is put into the script."""
@@ -34,21 +35,21 @@ class Judgement(NamedTuple):
     """The number of the statement at which the program raised an exception, if it did."""
 
 
-def _errors_in(report: Report) -> set[str]:
-    """Return the exceptions that a run has printed, and the causes of its workers' deaths."""
+def _causes_of_deaths(report: Report) -> set[str]:
     processes = report.snapshot.processes if report.snapshot else []
-    causes = {death.cause.partition(":")[0] for process in processes for death in process.deaths}
-    return causes | _printed_errors(report)
-
-
-def _printed_errors(report: Report) -> set[str]:
-    return set(re.findall(rf"{_TRACEBACK}{_PACKAGES}(\w+)", report.output or ""))
+    return {death.cause.partition(":")[0] for process in processes for death in process.deaths}
 
 
 def _new_traceback_pattern(hung: Report) -> str:
-    """Return a pattern for a whole traceback of any exception that the first run did not print."""
-    known = "".join(rf"(?!{name}\b)" for name in sorted(_printed_errors(hung)))
-    return rf"{_TRACEBACK}{_PACKAGES}{known}\w.*\n"
+    """Return a pattern for a whole traceback of any exception that the first run did not print.
+
+    Another thread's output may break into a traceback, so that its last line is not where it should
+    be. If the first run printed one, every word that it printed is thus taken for a known name.
+    """
+    output = hung.output or ""
+    text = " ".join([output, *_causes_of_deaths(hung)]) if _TRACEBACK_START in output else ""
+    known = "|".join(sorted(set(re.findall(r"\w+", text)))) or "(?!)"
+    return rf"{_TRACEBACK}{_PACKAGES}(?!(?:{known})\b)\w.*\n"
 
 
 def _statement_numbers(tree: ast.Module, source: str) -> dict[int, int]:
@@ -82,7 +83,8 @@ class Oracle:
         self.trials = 0
         # A report has only the end of a long output, which may hide a traceback of the first run.
         is_output_whole = len(hung.output or "") < MOST_OUTPUT
-        self._new_traceback = _new_traceback_pattern(hung) if is_output_whole else ""
+        self._new_traceback = _new_traceback_pattern(hung)
+        self._ends_trial = re.compile(self._new_traceback.encode()) if is_output_whole else None
         self._pauses = pauses.pauses_in(hung, tree)
         self._witness = witness_of(hung, number_at)
         self._is_witness_settled = False
@@ -121,9 +123,7 @@ class Oracle:
                 {self._workspace.script: source},
                 [],
                 alone or self.stands_alone,
-                abandon_on=re.compile(self._new_traceback.encode())
-                if self._new_traceback
-                else None,
+                abandon_on=self._ends_trial,
                 **options,
             ).trial.report
         except TrialAbandoned as abandoned:
@@ -148,7 +148,9 @@ class Oracle:
         if self._is_proven and report.outcome != "hung":
             return False
         # A program that a cut has broken may well hang on the same line, but for another reason.
-        if not _errors_in(report) <= _errors_in(self._hung):
+        if not _causes_of_deaths(report) <= _causes_of_deaths(self._hung):
+            return False
+        if re.search(self._new_traceback, report.output or ""):
             return False
         numbers = _statement_numbers(tree, source)
 
