@@ -106,7 +106,9 @@ class SourceFile:
             candidates = [function for function in around if function.name == name] or around
             node: ast.AST | None
             if candidates:  # A library's file may be long, so only this function is normalised.
-                node = candidates[-1] if self._normalise(candidates[-1]) else None
+                node = candidates[-1]
+                if node not in self._scope_by_node and not self._normalise(node):
+                    node = None
             else:
                 node = self.normalised_tree
             self._scope_by_place[line, name] = self._scope_of_node(node) if node else None
