@@ -63,7 +63,11 @@ class StuckSet:
 
     @cached_property
     def _leaves(self) -> list[Actor]:
-        """The actors that lead to no one new, as the chain lists each actor only once."""
+        """The actors that lead to no one new, as the chain lists each actor only once.
+
+        A wait for a signal is looked for at all of these and not only at the `ends`, since to miss
+        one could end a healthy program.
+        """
         waiters = set(self.chain.values())
         return [actor for actor in self.chain if actor not in waiters]
 
@@ -114,8 +118,8 @@ class StuckSet:
         """The actors that may be waiting for good, on purpose."""
         if self.snapshot.origin == "dump":
             return {}
-        ends = set(self._leaves)
+        leaves = set(self._leaves)
         candidates = (
-            a for a in self.chain if a in ends or a in self.heads or a.exact_wait.kind == "loop"
+            a for a in self.chain if a in leaves or a in self.heads or a.exact_wait.kind == "loop"
         )
         return {a: park for a in candidates if (park := park_of(self.scene, self.path(a)))}

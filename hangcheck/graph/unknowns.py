@@ -33,8 +33,8 @@ def unknown_at(scene: Scene, actor: Actor) -> Unknown | None:
     if wait.blocked_by or wait.relation != "direct" or wait.is_idle:
         return None
     is_opaque = wait.kind in ("native", "unknown") and not wait.missing
-    is_part = may_be_signal(actor) or (wait.kind in OPEN and _stands_for_more(scene, actor))
-    if not is_opaque and not is_part:
+    hides_more = may_be_signal(actor) or (wait.kind in OPEN and _stands_for_more(scene, actor))
+    if not is_opaque and not hides_more:
         return None
     if caller is None or caller.user:
         calls, owners = caller.calls if caller else [], ("?", actor.called_package)

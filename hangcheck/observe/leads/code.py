@@ -45,7 +45,8 @@ class SearchedCode:
 
         A file that cannot be read may name any.
         """
-        pattern = re.compile(rf"""[.'"](?:{"|".join(methods) or "(?!)"})\b""")
+        any_method = "|".join(methods) or "(?!)"  # With no methods, nothing must match.
+        pattern = re.compile(rf"""[.'"](?:{any_method})\b""")
         return any(
             not self.files.source(file).is_read or pattern.search(self._text_of(file))
             for file in self._paths
