@@ -17,12 +17,12 @@ import time
 from collections.abc import Callable
 
 from hangcheck import console, files
+from hangcheck.alerts.sender import LAST_WAIT
 from hangcheck.errors import reason
 from hangcheck.observe.platform import new_tree
 
 HOOK_SECONDS = 60.0
 _MOST_WAITING = 1000
-_LAST_WAIT = 5.0
 
 
 class Outlet:
@@ -109,14 +109,14 @@ def main() -> None:
 
 
 def _finish(outlets: list[Outlet]) -> None:
-    """Let hangcheck exit once all is delivered, or soon in any case. A slow hook may still end."""
+    """Deliver what is left. A slow hook gets more time once hangcheck has stopped waiting."""
     for outlet in outlets:
         outlet.put(None)
-    for seconds in (_LAST_WAIT, 2 * HOOK_SECONDS):
+    for seconds in (LAST_WAIT, 2 * HOOK_SECONDS):
         due = time.monotonic() + seconds
         for outlet in outlets:
             outlet.thread.join(max(0.0, due - time.monotonic()))
-        for fd in (2, 1, 0):
+        for fd in (1, 2):  # Whoever reads hangcheck's output would wait for the hook too.
             os.dup2(os.open(os.devnull, os.O_RDWR), fd)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import select
 import socket
 import subprocess
 import time
@@ -11,8 +10,8 @@ import time
 from hangcheck import console, import_path
 from hangcheck.errors import HangcheckError, reason
 
-_LAST_WAIT = 6.0
-"""The notifier answers sooner than this, unless a file system has stopped."""
+LAST_WAIT = 5.0
+"""The most seconds for which hangcheck, on its way out, waits for the last events to go out."""
 
 
 def _listen(address: str) -> socket.socket:
@@ -28,9 +27,9 @@ def _listen(address: str) -> socket.socket:
 
 
 class Sender:
-    def __init__(self, fd: int) -> None:
-        self.fd = fd
-        """A socket to the notifier. It is kept through a restart, so that the metrics go on."""
+    def __init__(self, pid: int, fd: int) -> None:
+        self.pid, self.fd = pid, fd
+        """The notifier, and a socket to it. Both last through a restart, so the metrics go on."""
         os.set_inheritable(fd, False)
         os.set_blocking(fd, False)
 
@@ -41,7 +40,7 @@ class Sender:
         with theirs, _listen(metrics) if metrics else contextlib.nullcontext() as listener:
             fds = [listener.fileno()] if listener else []
             settings = json.dumps({"events": events, "hook": hook, "listener": next(iter(fds), 0)})
-            subprocess.Popen(
+            notifier = subprocess.Popen(
                 import_path.command("hangcheck.alerts.notifier"),
                 stdin=theirs.fileno(),
                 stdout=None if (events or "").startswith(("-", "/dev/")) else subprocess.DEVNULL,
@@ -49,7 +48,7 @@ class Sender:
                 start_new_session=True,  # Ctrl-C is for the program, and may itself be news.
             )
         ours.sendall(f"{settings}\n".encode())  # A hook may hold a token, so `ps` must not show it.
-        return cls(ours.detach())
+        return cls(notifier.pid, ours.detach())
 
     def send(self, event: str, fingerprint: str, kind: str, summary: str, report: str) -> None:
         """The caller must have masked the summary."""
@@ -61,7 +60,13 @@ class Sender:
             console.complain(f"an event could not be passed on: {reason(error)}")
 
     def close(self) -> None:
-        """Wait a moment for the last events to go out, since a container ends with hangcheck."""
+        """Wait for the notifier to deliver the last events and exit, unless a hook is slow.
+
+        A container ends with hangcheck, and the events would be lost with it.
+        """
+        import psutil
+
         with contextlib.suppress(OSError), socket.socket(fileno=self.fd) as link:
             link.shutdown(socket.SHUT_WR)
-            select.select([link], [], [], _LAST_WAIT)
+        with contextlib.suppress(psutil.Error):
+            psutil.Process(self.pid).wait(LAST_WAIT)

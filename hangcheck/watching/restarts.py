@@ -47,8 +47,8 @@ class Tries(NamedTuple):
     began: float
     """The monotonic time of the first start, from which --timeout counts."""
     last: TryEnding = TryEnding()
-    notifier: int = 0
-    """The descriptor that leads to the notifier, if there is one."""
+    notifier: tuple[int, int] | None = None
+    """The notifier's pid and the descriptor that leads to it, if there is one."""
 
     @classmethod
     def so_far(cls) -> "Tries":
@@ -73,11 +73,11 @@ class Tries(NamedTuple):
         console.complain(f"no restart, since {why}")
         return None
 
-    def begin_next(self, hang: TryEnding, notifier: int) -> NoReturn:
+    def begin_next(self, hang: TryEnding, notifier: tuple[int, int] | None) -> NoReturn:
         environment = dict(os.environ)
         launch.undo_locale_coercion(environment)
         environment[_VARIABLE] = json.dumps(Tries(self.restarts + 1, self.began, hang, notifier))
         if notifier:
-            os.set_inheritable(notifier, True)
+            os.set_inheritable(notifier[1], True)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTTOU, signal.SIGTTIN))
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)

@@ -49,12 +49,12 @@ def run(command: list[str], options: Options) -> int:
         if options.has_alerts:
             from hangcheck.alerts.sender import Sender
 
-            known = Sender(tries.notifier) if tries and tries.notifier else None
+            known = Sender(*tries.notifier) if tries and tries.notifier else None
             sender = known or Sender.start(options.events, options.on_hang, options.metrics)
             lasting.callback(sender.close)
         status, hang = _try_once(command, options, timers, tries, sender)
         if tries and hang:
-            tries.begin_next(hang, sender.fd if sender else 0)
+            tries.begin_next(hang, (sender.pid, sender.fd) if sender else None)
         return status
 
 

@@ -8,11 +8,13 @@ import signal
 import urllib.error
 import urllib.request
 
+import psutil
 import pytest
 from servers import free_port
 from support import PROVABLE, READY, RING, TESTS, one_line, until
 
 from hangcheck.alerts import notifier
+from hangcheck.alerts.sender import Sender
 from hangcheck.render import shelf
 from hangcheck.watching.screen import as_shown
 
@@ -79,6 +81,14 @@ def test_a_full_disk_and_a_failing_hook_cost_a_line_each(lab):
     assert done.verdict == ("hung", "lock-cycle", "proven")
     assert "--events /dev/full has missed an event: No space left" in done.err
     assert "--on-hang failed with status 3: no route" in done.err
+
+
+def test_the_notifier_is_gone_once_the_last_event_is_out(lab):
+    sender = Sender.start(str(lab.path / "events"), None, None)
+    sender.send("opened", "0123", "lock-cycle", "Two threads wait for each other.", "")
+    sender.close()
+    assert not psutil.pid_exists(sender.pid)
+    assert names(lines_of(lab, "events")) == ["opened"]
 
 
 def test_a_hook_that_hangs_is_ended(capfd):
