@@ -55,7 +55,7 @@ def may_be_signal(actor: Actor) -> bool:
         return False
     if caller is None or not caller.module or not is_outside_python(caller):
         return False
-    return not caller.source.startswith("with ") and not any(each.wants for each in actor.frames)
+    return not re.match(r"with\b", caller.source) and not any(each.wants for each in actor.frames)
 
 
 def _stands_for_more(scene: Scene, actor: Actor) -> bool:

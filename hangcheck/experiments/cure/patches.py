@@ -121,11 +121,11 @@ def _prepare_workspace(
     script = ""
     if "python" in os.path.basename(program) and arguments and arguments[0].endswith(".py"):
         script = arguments.pop(0)
-    python = visible.behind_shim(attempts.python)
+    python_paths = visible.paths_of_python(visible.behind_shim(attempts.python))
     if readable is not None:
-        readable = [*visible.needed_by(python, [program, *arguments]), *readable]
+        readable = [*visible.needed_by(python_paths, [program, *arguments]), *readable]
     workspace = Workspace(attempts.runner, program, script, readable)
-    workspace.import_from_copy(visible.paths_of_python(python))
+    workspace.import_from_copy(python_paths)
     if why := workspace.why_not_confinable():
         raise HangcheckError(f"{why}; in a throwaway container, add --unconfined")
     return workspace, arguments

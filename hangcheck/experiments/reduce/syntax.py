@@ -10,6 +10,8 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from hangcheck.observe.source.syntax import statements as statements
+
 Node = TypeVar("Node", bound=ast.AST)
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
@@ -20,7 +22,6 @@ PREDEFINED_NAMES = frozenset({*vars(builtins), "__file__", "__class__", "__built
 """The names that a script can use without binding them."""
 BLOCK_FIELDS = ("body", "orelse", "finalbody")
 NAMESPACE = "types.SimpleNamespace"
-_FIELDS_WITH_STATEMENTS = ("body", "handlers", "orelse", "finalbody", "cases")
 _WAITS = {"sleep", "wait", "join", "Barrier", "result", "acquire", "block_until_ready"}
 _unused_numbers = itertools.count(1)
 
@@ -108,16 +109,6 @@ def header_nodes(statement: ast.AST) -> Iterator[ast.AST]:
     for child in children(statement):
         if not isinstance(child, ast.stmt):
             yield from header_nodes(child)
-
-
-def statements(tree: ast.AST) -> list[ast.stmt]:
-    """Return all the statements of a tree, the outer ones first."""
-    nodes = [tree]
-    for node in nodes:
-        for field in _FIELDS_WITH_STATEMENTS:
-            if isinstance(block := getattr(node, field, None), list):
-                nodes += block
-    return [node for node in nodes if isinstance(node, ast.stmt)]
 
 
 def is_future_import(node: ast.AST) -> bool:

@@ -21,7 +21,7 @@ from hangcheck.observe.source.syntax import (
     FUNCTION_NODES,
     Normaliser,
     local_variables,
-    statements_below,
+    statements,
 )
 
 _LARGEST_FILE = 2_000_000
@@ -50,8 +50,8 @@ class SourceFile:
             return None  # The syntax may just be newer than the Python that hangcheck runs on.
 
     @functools.cached_property
-    def _statements(self) -> list[ast.AST]:
-        return statements_below(self.tree) if self.tree else []
+    def _statements(self) -> list[ast.stmt]:
+        return statements(self.tree) if self.tree else []
 
     @functools.cached_property
     def _normaliser(self) -> Normaliser:

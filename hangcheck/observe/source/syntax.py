@@ -47,12 +47,14 @@ def nodes_in_scope(root: ast.AST) -> Iterator[ast.AST]:
             pending += ast.iter_child_nodes(node)
 
 
-def statements_below(root: ast.AST) -> list[ast.AST]:
-    """Return all nodes but expressions, which are most of a tree. Each comes before its parts."""
-    nodes = [root]
+def statements(tree: ast.AST) -> list[ast.stmt]:
+    """Return a tree's statements, the outer ones first. This skips its many expressions."""
+    nodes = [tree]
     for node in nodes:  # The list grows.
-        nodes += (each for each in ast.iter_child_nodes(node) if not isinstance(each, ast.expr))
-    return nodes
+        for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+            if isinstance(block := getattr(node, field, None), list):
+                nodes += block
+    return [node for node in nodes if isinstance(node, ast.stmt)]
 
 
 def lines_of(node: ast.stmt | ast.ExceptHandler) -> range:
@@ -80,12 +82,12 @@ def local_variables(root: ast.AST) -> frozenset[str]:
 class Normaliser(ast.NodeTransformer):
     """Gives each call its `callee_name`, past any alias, and turns `n = n + 1` into `n += 1`."""
 
-    def __init__(self, statements: list[ast.AST]) -> None:
+    def __init__(self, file_statements: list[ast.stmt]) -> None:
         """Take the statements of a whole file. Any part of that file may then be visited."""
         self._original_names: dict[str, str] = {}
         """For each name that an import binds, the name that was imported."""
         self._defined_here: set[str] = set()
-        for node in statements:
+        for node in file_statements:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 self._original_names |= {each.asname or each.name: each.name for each in node.names}
             elif isinstance(node, (*FUNCTION_NODES, ast.ClassDef)):
