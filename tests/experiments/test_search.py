@@ -128,6 +128,16 @@ def test_a_cut_is_refused_if_a_kept_statement_would_lack_a_name_or_an_attribute(
     assert not maker.extend(Cut.of(tree, []), drops).edits and maker.refused == set(drops)
 
 
+def test_a_cut_keeps_a_use_of_an_attribute_that_was_already_defined_out_of_sight():
+    tree = parse("box = SimpleNamespace(**fields)\nfirst()\nprint(box.size)\nhang()")
+    maker = CutMaker({number(tree, "hang()")}, FailedEdits())
+    maker.note_names_in(parse("class Box:\n    size = 1"))
+    maker.note_names_in(tree)
+    maker.facts.types = {syntax.number_of(node(tree, "box.size").value): {"__main__.Box"}}
+    cut = maker.extend(Cut.of(tree, []), [Edit.dropping(statement(tree, "first()"))])
+    assert "first()" not in cut.source and "print(box.size)" in cut.source
+
+
 def test_a_failure_is_remembered_until_the_statement_that_crashed_has_gone():
     tree = parse("rows.append(1)\nprint(rows[0])\nhang()")
     fill, use, _ = tree.body

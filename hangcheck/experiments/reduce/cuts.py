@@ -37,17 +37,17 @@ class CutMaker:
     def __init__(self, kept: Collection[int], failed: FailedEdits) -> None:
         self._kept = kept
         self._failed = failed
-        self._once_bound: set[str] = set()
-        self._once_defined_attributes: set[str] = set()
+        self._bound_names: set[str] = set()
+        self._defined_attributes: set[str] = set()
         self.facts = RunFacts()
         self.removes_unused_code = True
         self.refused: set[Edit] = set()
         """The edits that did nothing, or were sure to fail. A later tree may take them."""
 
     def note_names_in(self, tree: ast.Module) -> None:
-        """Note what a tree defines, so that a use of it is noticed once the definition has gone."""
-        self._once_bound |= set(map(syntax.name_bound_by, syntax.walk(tree)))
-        self._once_defined_attributes |= syntax.attributes_defined_in(tree)
+        """Note what the tree to be cut defines, so that a cut which takes it away is noticed."""
+        self._bound_names = set(map(syntax.name_bound_by, syntax.walk(tree)))
+        self._defined_attributes = syntax.attributes_defined_in(tree)
 
     def extend(self, cut: Cut, group: list[Edit]) -> Cut:
         """Add as many of the edits to a cut as it can take, and note the others as refused."""
@@ -85,10 +85,10 @@ class CutMaker:
 
     def _orphans_in(self, tree: ast.Module) -> list[ast.AST]:
         """Return the statements that would raise a NameError or an AttributeError."""
-        watched_names = self._once_bound - syntax.PREDEFINED_NAMES
+        watched_names = self._bound_names - syntax.PREDEFINED_NAMES
         uses = syntax.name_uses(tree)
         orphans = [use.statement for use in uses if not use.scope and use.node.id in watched_names]
-        if lost_attributes := self._once_defined_attributes - syntax.attributes_defined_in(tree):
+        if lost_attributes := self._defined_attributes - syntax.attributes_defined_in(tree):
             for statement in syntax.statements(tree):
                 for node in syntax.header_nodes(statement):
                     if isinstance(node, ast.Attribute) and node.attr in lost_attributes:
