@@ -56,9 +56,7 @@ def run_peer(project):
 
     runner = Runner(Options(stall=1.5, end_if_stuck=True, redact=False))
     with contextlib.chdir(PROJECTS / project):
-        workspace = Workspace(
-            runner, PYTHON, "main.py", visible.needed_by(visible.paths_of_python(PYTHON), [])
-        )
+        workspace = Workspace(runner, PYTHON, "main.py", visible.needed_by(PYTHON, []))
     code = workspace.run({}, [], timeout=60, with_code=True).trial.report.project
     best = syntax.to_source(inline.as_one_script(code.modules, code.code, []))
 

@@ -137,8 +137,7 @@ def reduce(
     python, script, arguments = _split_command(command or [])
     python = visible.behind_shim(python)
     _refuse_to_overwrite(output, script)
-    readable = visible.needed_by(visible.paths_of_python(python), arguments)
-    readable += visible.paths_from_read_flags(read or [])
+    readable = [*visible.needed_by(python, arguments), *visible.paths_from_read_flags(read or [])]
     workspace = Workspace(Runner(options), python, script, None if unconfined else readable)
     if why := workspace.why_not_confinable():
         raise HangcheckError(f"{why}: {_UNCONFINED_HINT}")

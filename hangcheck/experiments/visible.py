@@ -55,10 +55,11 @@ def _path_in(argument: str) -> str:
     return argument
 
 
-def needed_by(python_paths: list[str], arguments: list[str]) -> list[str]:
-    """Return the paths that a trial needs, given what `paths_of_python` says of its Python."""
+def needed_by(python: str, arguments: list[str]) -> list[str]:
+    """Return the paths that a trial needs to run a script with this Python and these arguments."""
+    paths = paths_of_python(python)
     # A `hangcheck run` watches each trial from inside the confinement.
-    paths = [*python_paths, *paths_of_python(sys.executable), *hangcheck.__path__]
+    paths += [*paths_of_python(sys.executable), *hangcheck.__path__]
     for variable in _PATH_VARIABLES:
         paths += os.environ.get(variable, "").split(os.pathsep)
     paths += map(_path_in, arguments)

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple
 from hangcheck import files
 from hangcheck.experiments import confine
 from hangcheck.experiments.trials import EarlyEnd, Runner, Trial
+from hangcheck.model.project import Project
 
 _NOTES_VARIABLE = "HANGCHECK_RECORD"
 """This names the file to which `reduce/recorder.py` and `cure/counter.py` write their notes."""
@@ -142,14 +143,20 @@ class Workspace:
             return ""
         return done.stderr.strip().rpartition("\n")[2] or "trials cannot be confined here"
 
-    def import_from_copy(self, import_paths: list[str]) -> None:
-        """Put first on each trial's import path the copies of those folders that have one.
+    def behind_links(self, path: str) -> str:
+        """Return the copied file to which a path of the project leads, or else the path itself."""
+        target = os.path.realpath(os.path.join(self.root, path))
+        target = os.path.relpath(target, os.path.realpath(self.root))
+        return target if self.is_copied(target) else path
+
+    def import_from_copy(self, modules: Mapping[str, str]) -> None:
+        """Have each trial import these modules from its copy. They are paths, by module name.
 
         After `pip install -e`, Python would import the user's own files, and miss any edit.
         """
-        root = os.path.realpath(self.root)
-        folders = (os.path.relpath(os.path.realpath(path), root) for path in import_paths)
-        self._import_folders = [each for each in folders if each in (".", *self._folders)]
+        paths = {name: self.behind_links(path) for name, path in modules.items()}
+        copied = {name: path for name, path in paths.items() if self.is_copied(path)}
+        self._import_folders = Project(modules=copied).roots
 
     def is_copied(self, path: str) -> bool:
         """Return True if a trial has its own file at this path, and not a link to the user's."""

@@ -153,6 +153,38 @@ def test_a_package_that_is_imported_by_its_absolute_path_is_edited_in_the_copy(l
     assert done.status == 0 and "+++ b/src/stock.py" in cures["a re-entrant lock"]["patch"], done
 
 
+FINDER = """
+import importlib.machinery, sys
+class Finder:
+    def find_spec(name, *_):
+        if name == "stock": return importlib.machinery.PathFinder.find_spec(name, [%r])
+sys.meta_path.append(Finder)
+import stock
+print(stock.report())
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["src", "build"])
+def test_a_package_that_an_import_hook_finds_is_edited_where_it_really_lies(lab, folder):
+    """setuptools makes an editable install with such a hook, or with a folder of links."""
+    (lab.path / "src").mkdir()
+    (lab.path / "build").mkdir()
+    lab.write(STOCK, "src/stock.py")
+    (lab.path / "build/stock.py").symlink_to(lab.path / "src/stock.py")
+    done, cures = cure_with(lab, "-n", "1", lab.write(FINDER % str(lab.path / folder)))
+    assert done.status == 0 and "+++ b/src/stock.py" in cures["a re-entrant lock"]["patch"], done
+
+
+@pytest.mark.slow
+def test_a_file_outside_the_working_folder_is_named_as_not_edited(lab, tmp_path_factory):
+    outside = tmp_path_factory.mktemp("elsewhere")
+    (outside / "stock.py").write_text(STOCK)
+    script = lab.write("import stock\nprint(stock.report())\n")
+    done, _ = cure_with(lab, "-n", "1", script, env={"PYTHONPATH": str(outside)})
+    assert done.status == 1 and "No edit was tried in `" in done.out and "/stock.py`" in done.out
+
+
 @pytest.mark.slow
 def test_an_edit_that_skips_work_is_no_cure(lab):
     done, cures = cure_with(lab, lab.write(EARLY_MARKER))

@@ -227,7 +227,7 @@ print(socket.socket().connect_ex(own.getsockname()), [name for _, name in socket
             "-IS",
             confine.__file__,
             inside,
-            *visible.needed_by(visible.paths_of_python(PYTHON), []),
+            *visible.needed_by(PYTHON, []),
             outside,
             "--",
             PYTHON,
@@ -257,14 +257,7 @@ except OSError: print("no reader")
             server.bind("first")
         server.listen()
         (shown / "first").rename(shown / "renamed")
-        front = [
-            PYTHON,
-            "-IS",
-            confine.__file__,
-            lab.path,
-            *visible.needed_by(visible.paths_of_python(PYTHON), []),
-            shown,
-        ]
+        front = [PYTHON, "-IS", confine.__file__, lab.path, *visible.needed_by(PYTHON, []), shown]
         done = lab.call(*front, "--", PYTHON, "-c", code)
     assert done.out.splitlines() == ["readable False", "True", "no reader"], done
 
@@ -281,7 +274,7 @@ def test_a_trial_that_has_failed_is_ended_at_once_with_all_its_processes(
         time.sleep(600)
     """
     monkeypatch.chdir(lab.path)
-    readable = visible.needed_by(visible.paths_of_python(PYTHON), []) if is_confined else None
+    readable = visible.needed_by(PYTHON, []) if is_confined else None
     workspace = Workspace(Runner(Options(timeout=60)), PYTHON, lab.write(code), readable)
     began = time.monotonic()
     with pytest.raises(TrialAbandoned) as abandoned:
@@ -415,7 +408,7 @@ def test_a_program_with_nothing_to_cut_is_kept_whole(lab):
 
 def test_the_paths_in_arguments_are_visible_but_never_the_root():
     arguments = ["/data/year=2020", "--set=input=/in/a=b", "-n=3", "/", "--root=//", "/usr/.."]
-    added = set(visible.needed_by([], arguments)) - set(visible.needed_by([], []))
+    added = set(visible.needed_by(PYTHON, arguments)) - set(visible.needed_by(PYTHON, []))
     assert added == {"/data/year=2020", "/in/a=b"}
 
 

@@ -72,6 +72,13 @@ class LocatedHang:
     def source_of(self, file: str) -> EditableFile | None:
         return self.sources.get(os.path.normpath(file.removeprefix(f"{self._folder}/")))
 
+    @property
+    def uneditable_file(self) -> str:
+        """The first of the user's files on the chain that is not among the sources, if any."""
+        frames = (frame for actor in self.actors for frame in actor.thread_or_task.frames)
+        files = (frame.file for frame in frames if frame.user and not self.source_of(frame.file))
+        return next(files, "").removeprefix(f"{self._folder}/")
+
     def _locate(self, frame: Frame) -> SourceFrame | None:
         source = self.source_of(frame.file)
         statement = source and source.statement_at(frame.line)

@@ -94,7 +94,7 @@ class _EditTrials:
 
     def try_edit(self, name: str, draft: Draft) -> Cure:
         """Run the edited program until it has passed often enough, and then count its work."""
-        change = f"In {draft.source.path}, {draft.change}"
+        change = f"In `{draft.source.path}`, {draft.change}"
         cure = self._attempts.try_cure(name, change, lambda: self._check_output(draft))
         if cure.outcome == "passed" and (failure := self._check_work(draft)):
             cure.outcome, cure.detail = failure
@@ -121,11 +121,12 @@ def _prepare_workspace(
     script = ""
     if "python" in os.path.basename(program) and arguments and arguments[0].endswith(".py"):
         script = arguments.pop(0)
-    python_paths = visible.paths_of_python(visible.behind_shim(attempts.python))
     if readable is not None:
-        readable = [*visible.needed_by(python_paths, [program, *arguments]), *readable]
+        python = visible.behind_shim(attempts.python)
+        readable = [*visible.needed_by(python, [program, *arguments]), *readable]
     workspace = Workspace(attempts.runner, program, script, readable)
-    workspace.import_from_copy(python_paths)
+    if project := attempts.hung.project:
+        workspace.import_from_copy(project.modules)
     if why := workspace.why_not_confinable():
         raise HangcheckError(f"{why}; in a throwaway container, add --unconfined")
     return workspace, arguments
@@ -152,7 +153,8 @@ def cures(
                 yield cure
                 continue
             source = draft.source
-            cure.patch = diff(source.path, source.data, draft.data(), masked)
+            path = workspace.behind_links(source.path)  # `git apply` does not edit through a link.
+            cure.patch = diff(path, source.data, draft.data(), masked)
             if masked(cure.patch) != cure.patch:
                 note("A line of the diff is masked, so make the edit by hand.")
             elif b"\r" in source.data or not cure.patch.isascii():
@@ -161,5 +163,10 @@ def cures(
                 note(f"The diff's paths are relative to {workspace.root}.")
             yield cure
             return
+        if file := trials.hang.uneditable_file:
+            note(
+                f"No edit was tried in `{file}`, because `cure` edits only what the program "
+                "imports from the working folder."
+            )
     except HangcheckError as error:
         note(f"Edits could not be tried: {error}.")
