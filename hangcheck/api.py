@@ -50,7 +50,11 @@ def _call(words: list[str], folder: str, **how: Any) -> Report:
     The command's flags must send its result to `result.json` in the folder, an error to `error`,
     and all else that it says to `messages`.
     """
-    with subprocess.Popen([sys.executable, "-P", "-m", "hangcheck", *words], **how) as child:
+    try:
+        child = subprocess.Popen([sys.executable, "-P", "-m", "hangcheck", *words], **how)
+    except (OSError, TypeError, ValueError) as error:  # The caller's `cwd` or `env` may be wrong.
+        raise HangcheckError(f"cannot start the command: {error}") from None
+    with child:
         try:
             child.wait()
         except BaseException:

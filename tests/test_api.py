@@ -67,6 +67,19 @@ def test_an_error_arrives_whole_with_its_status():
     assert caught.value.status == 127
 
 
+@pytest.mark.parametrize(
+    ("command", "how", "words"),
+    [
+        (["true"], {"cwd": "absent"}, "No such file or directory: 'absent'"),
+        (["true"], {"env": {"A": 1}}, "not int"),
+        (["true", "a\0b"], {}, "null byte"),
+    ],
+)
+def test_a_command_that_cannot_be_started_is_an_error_of_hangchecks(command, how, words):
+    with pytest.raises(hangcheck.HangcheckError, match=words):
+        hangcheck.run(command, **how)
+
+
 def test_a_run_that_is_killed_says_so():
     with pytest.raises(hangcheck.HangcheckError, match="ended with status -9 and left no result"):
         hangcheck.run(["sh", "-c", "kill -9 $PPID"])

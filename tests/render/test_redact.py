@@ -5,6 +5,7 @@ from detect_secrets import SecretsCollection
 from detect_secrets.settings import default_settings
 from support import RING
 
+from hangcheck.model.secrets import secret_values
 from hangcheck.render.redact import Redactor
 
 # Put together here, so that this file trips no scanner itself.
@@ -158,3 +159,17 @@ def test_short_options_and_odd_variables(lab):
     command = lab.command(code + "queue.Queue().get()", "--capture")
     text = str(lab.call(*command, *words, env={"SMTPPASS": "fake3value"}).report)
     assert "fake" not in text and "created" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "is_secret"),
+    [
+        ("SLACK_WEBHOOK", "https://hooks.example/services/T0/B0/kiwi", True),
+        ("TEAMS_WEBHOOK_URL", "https://hooks.example/kiwi", True),
+        ("PING", "https://ping.example/5f0c2a9e-1b7d-4c3a-9e21-0a6b8d4f7c13/start", True),
+        ("WEBHOOK_PORT", "8080", False),
+        ("MODEL", "https://models.example/team/a-long-name-of-plain-words-and-no-key", False),
+    ],
+)
+def test_an_address_that_is_its_own_password_is_a_secret(name, value, is_secret):
+    assert secret_values({name: value}) == ({value} if is_secret else set())
