@@ -24,7 +24,6 @@ SECRET_WORD = (
     r"(?!iz|s(?![a-z])|[_-](?:ids?|count|type|len|budget|limit|usage|size|index|embed|dim|level))"
     r"|(?:api|access|private|priv|account|client|service|signing|master|session|license|licence"
     r"|encryption|db|database|auth)[_-]?(?:key|pass)"
-    r"|web[_-]?hook(?:[_-]?ur[li])?(?![a-z_-])"
     r"|(?<![a-z])(?:auth|dsn|creds?|jwt|pwd|pw)(?![a-z])"
     r"|(?<!by)(?<!com)(?<!sur)(?<!over)(?<!under)(?<!multi)(?<!high)(?<!low)(?<!band)"
     rf"{_not_after('forward backward first second single one two test render')}pass(?![a-z_-])"
@@ -33,7 +32,6 @@ SECRET_WORD = (
 )
 _SECRET_NAME = re.compile(SECRET_WORD, re.IGNORECASE)
 _URL_WITH_KEY = re.compile(r"https?://[^/\s]+/\S*(?<![a-z0-9-])(?=[a-z-]*\d)[a-z0-9-]{32}", re.I)
-"""Whoever knows such an address can use it, as with one that a job calls to say that it is well."""
 _HARMLESS = {"SSH_AUTH_SOCK", "PWD", "OLDPWD"}
 _SHORTEST, _LONGEST_INFERRED = 4, 4000
 _SWITCH_WORDS = ("true", "false", "none")
@@ -62,12 +60,18 @@ def _could_be_secret(value: str) -> bool:
     return len(value) >= _SHORTEST and value.lower() not in _SWITCH_WORDS
 
 
+def _is_secret_url(name: str, value: str) -> bool:
+    """Whoever knows a webhook's address can post to it, so the address is its own password."""
+    is_webhook = "webhook" in name.lower() and "://" in value
+    return is_webhook or bool(_URL_WITH_KEY.match(value))
+
+
 def secret_values(variables: Mapping[str, str]) -> set[str]:
     """Return the values of the environment variables that have a secret's name or look."""
     return {
         value
         for name, value in variables.items()
-        if (is_secret_name(name) and _could_be_secret(value)) or _URL_WITH_KEY.match(value)
+        if (is_secret_name(name) and _could_be_secret(value)) or _is_secret_url(name, value)
     }
 
 
