@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from hangcheck import files
@@ -32,11 +33,18 @@ def _command(template: list[str], host: str) -> list[str]:
 
 
 def _end(child: "subprocess.Popen[bytes]") -> None:
-    """srun needs SIGTERM, and a moment, to cancel its step."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+    """End a command's process group, and wait until all of it has gone.
+
+    srun needs SIGTERM, and a moment, to cancel its step.
+    """
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # No process is left to signal.
+        for number in (signal.SIGTERM, signal.SIGKILL):
             os.killpg(child.pid, number)
-            child.wait(1)
+            due = time.monotonic() + 1
+            while time.monotonic() < due:
+                time.sleep(0.01)
+                child.poll()
+                os.killpg(child.pid, 0)
 
 
 def ask_all(
@@ -84,8 +92,8 @@ def ask_all(
         return list(pool.map(ask, hosts))
     finally:  # Ctrl-C does not reach the commands, which have sessions of their own.
         pool.shutdown(wait=False, cancel_futures=True)
-        for child in list(live):
-            _end(child)
+        with ThreadPoolExecutor(_SIDE_BY_SIDE) as enders:
+            enders.map(_end, list(live))
 
 
 def _slurm(*words: str) -> str:
