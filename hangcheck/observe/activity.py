@@ -26,7 +26,7 @@ _PACE_FADE = 0.8
 _MOST_RECENT_POSITIONS = 16
 _CLOSE_READS_PER_LOOK = 12
 _SERIES_PER_LOOK = 2
-"""Only the first few close reads of a look follow a resting actor that moves, which takes time."""
+"""Only the first few close reads of a look follow an actor that moves, which takes time."""
 _MOST_FAILED_COMMANDS = 100_000
 """A larger count was read from a number that had just been freed."""
 _TRICKLE_BYTES_PER_SECOND = 4096
@@ -236,22 +236,33 @@ class ActivityTracker:
             for reading in readings:
                 circles.add_reading(reading, {}, is_busy, now)
             if circles.needs_close_reading and self._close_reads_done < _CLOSE_READS_PER_LOOK:
-                self._read_closely(key, activity, circles, now)
+                self._read_closely(key, activity, circles, readings, now)
         if is_busy and circles.needs_close_reading:
             circles.check_native_call(lambda: self._close_reader.repeats_natively(key[1]), now)
         circles.judge(activity, is_busy, wakeups, now)
 
     def _read_closely(
-        self, key: _ActorKey, activity: Activity, circles: CircleDetector, now: float
+        self,
+        key: _ActorKey,
+        activity: Activity,
+        circles: CircleDetector,
+        readings: list[Reading],
+        now: float,
     ) -> None:
-        """Read on until new data is known to be real, or to be a torn read.
+        """Read on while one of two doubts is open, since this look may be the last.
 
-        On a loaded machine, one read has time for too few readings to tell. The doubt would then
-        last until a later look, and an old change would pass for a move at that look.
+        New data may be real, or a torn read. On a loaded machine, one read has time for too few
+        readings to tell, and an old change would then pass for a move at a later look.
+
+        A busy thread that goes from line to line with the same data may be spinning. The count of
+        readings that shows it begins again at each new line, and chance decides how late in a read
+        a loop is first caught at one of its brief lines.
         """
         is_busy = activity.cpu >= BUSY
-        wants_series = activity.moved and self._close_reads_done < _SERIES_PER_LOOK
+        may_take_time = self._close_reads_done < _SERIES_PER_LOOK
+        wants_series = activity.moved and may_take_time and not is_busy
         self._close_reads_done += 1
+        lines = {reading.user_position for reading in readings}
         has_stored_any = False
         for _ in range(MOST_TORN_READINGS + 1):
             close = self._close_reader.read(*key, is_busy, wants_series)
@@ -259,8 +270,11 @@ class ActivityTracker:
                 has_stored = circles.add_reading(reading, close.file_states, is_busy, now)
                 activity.moved |= has_stored and not reading.polls
                 has_stored_any |= has_stored
-            if has_stored_any or not circles.may_have_stored:
+                lines.add(reading.user_position)
+            may_spin = is_busy and may_take_time and len(lines) > 1 and circles.may_yet_repeat
+            if has_stored_any or not (circles.may_have_stored or may_spin):
                 return
+            wants_series |= may_spin
 
 
 def _record_new_thread(view: View, thread: Thread, now: float) -> _ActorRecord:

@@ -156,15 +156,20 @@ class CircleDetector:
         """A loop has brief lines that are seldom caught, so one sight of those is no leaving it."""
         return max(tolerance, 1) if self._is_circling else tolerance
 
-    def note_variables(self, reading: Reading, now: float, tolerance: int = 0) -> bool:
+    def note_variables(self, reading: Reading, now: float) -> bool:
         """Return True if the user's own code is at a new line, or has a new value."""
+        return any(self._add_line_and_variables(reading, now, tolerance=0))
+
+    def _add_line_and_variables(
+        self, reading: Reading, now: float, tolerance: int
+    ) -> tuple[bool, bool]:
+        """Return whether the user's line is new, and whether one of the variables' values is."""
         line_tolerance = self._tolerance_for_lines(tolerance)
         is_at_new_line = self._user_values.add("line", {0: reading.user_position}, line_tolerance)
         has_new_value = self._user_values.add("variable", reading.user_values, tolerance)
         if is_at_new_line or has_new_value:
             self._start_anew(now)
-            return True
-        return False
+        return is_at_new_line, has_new_value
 
     def add_reading(
         self, reading: Reading, file_states: dict[str, Hashable], is_busy: bool, now: float
@@ -172,8 +177,9 @@ class CircleDetector:
         """Take in one reading. Return True if something that the actor stores has changed."""
         last = self._last_reading
         self._last_reading = reading
-        tolerance = MOST_TORN_READINGS if is_busy and self.needs_close_reading else 0
-        has_new_variables = self.note_variables(reading, now, tolerance)
+        may_spin = is_busy and self.needs_close_reading
+        tolerance = MOST_TORN_READINGS if may_spin else 0
+        is_at_new_line, has_new_value = self._add_line_and_variables(reading, now, tolerance)
         has_stored = self._user_values.add("file", file_states)
         line_tolerance = self._tolerance_for_lines(tolerance)
         library_moved = self._library_values.add("line", {0: reading.position}, line_tolerance)
@@ -183,7 +189,8 @@ class CircleDetector:
             self.may_have_stored = self._user_values.has_just_forgiven
             library_moved |= self._add_contents(contents, is_busy, tolerance, now)
         else:
-            self.needs_close_reading = not has_new_variables
+            # The new line of a thread that may be spinning may be one more of the same loop.
+            self.needs_close_reading = not has_new_value and (may_spin or not is_at_new_line)
 
         # What a library does is progress within one call. The next call's details always differ.
         is_same_call = last is not None and last.user_position == reading.user_position
@@ -241,13 +248,21 @@ class CircleDetector:
         if not is_busy:  # A busy thread's turns on a CPU are only the scheduler's doing.
             self._standstill.rounds += wakeups
         self._is_circling = self._shows_circling(is_busy, now)
-        activity.repeats = (
-            self._user_repeats >= _FEWEST_COMPLETE_READINGS and self._user_rounds >= _FEWEST_ROUNDS
-        )
+        activity.repeats = self._shows_repeats
         if self._is_circling:
             activity.circles = max(round(now - self._standstill.since, 3), 0.001)
             activity.failure = self._failures.name
             activity.failures = self._failures.count
+
+    @property
+    def _shows_repeats(self) -> bool:
+        has_gone_round = self._user_rounds >= _FEWEST_ROUNDS
+        return has_gone_round and self._user_repeats >= _FEWEST_COMPLETE_READINGS
+
+    @property
+    def may_yet_repeat(self) -> bool:
+        """Whether the user's state was last found unchanged, but in too few readings to judge."""
+        return self._user_repeats > 0 and not self._shows_repeats
 
     def _shows_circling(self, is_busy: bool, now: float) -> bool:
         standstill = self._standstill

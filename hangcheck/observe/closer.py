@@ -45,14 +45,15 @@ class CloseReader:
     def read(self, pid: int, key: int, is_busy: bool, wants_series: bool) -> CloseReadings:
         """Read all that an actor's variables lead to.
 
-        One reading shows the whole state of an actor at rest. One that is busy has several states
-        to show, and so has one that moves between its rests, for which `wants_series` is set.
+        One reading shows the whole state of an actor at rest, and a few that of one in a single
+        native call. An actor that moves has several states to show, and `wants_series` says that it
+        is known to move.
         """
         readings: list[Reading] = []
         deadline = time.monotonic() + _MOST_SECONDS
         while sampled := self._inspector.sample(pid, [key], self._files, closely=True):
             readings.append(sampled[key])
-            wants_more = not _stays_in_one_call(readings) if is_busy else wants_series
+            wants_more = wants_series or (is_busy and not _stays_in_one_call(readings))
             if not wants_more or len(readings) == _MOST_READINGS or time.monotonic() > deadline:
                 break
             time.sleep(_BUSY_PAUSE_SECONDS if is_busy else _RESTING_PAUSE_SECONDS)
