@@ -14,7 +14,7 @@ from hangcheck.errors import MISUSE, HangcheckError
 from hangcheck.experiments import environments, scenarios
 from hangcheck.experiments.interpreters import Python
 from hangcheck.experiments.uv import InstallError
-from hangcheck.model.project import Project
+from hangcheck.model.project import Project, import_folders
 from hangcheck.model.report import Report
 from hangcheck.observe.system import is_reported_variable
 from hangcheck.render.archive import is_inside
@@ -107,5 +107,7 @@ def run(command: list[str], options: Options) -> int:
             files.write_or_fail(os.path.join(folder, path), text)
         os.chdir(folder)
         os.environ.update(variables, PATH=f"{programs}{os.pathsep}{os.environ.get('PATH', '')}")
-        os.environ["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, project.roots))
+        os.environ["PYTHONPATH"] = os.pathsep.join(
+            map(os.path.abspath, import_folders(project.modules))
+        )
         return watch.run([f"{programs}/{project.command[0]}", *project.command[1:]], options)

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 from hangcheck import files
 from hangcheck.experiments import confine
 from hangcheck.experiments.trials import EarlyEnd, Runner, Trial
-from hangcheck.model.project import Project
+from hangcheck.model.project import import_folders
 
 _NOTES_VARIABLE = "HANGCHECK_RECORD"
 """This names the file to which `reduce/recorder.py` and `cure/counter.py` write their notes."""
@@ -156,7 +156,7 @@ class Workspace:
         """
         paths = {name: self.behind_links(path) for name, path in modules.items()}
         copied = {name: path for name, path in paths.items() if self.is_copied(path)}
-        self._import_folders = Project(modules=copied).roots
+        self._import_folders = import_folders(copied)
 
     def is_copied(self, path: str) -> bool:
         """Return True if a trial has its own file at this path, and not a link to the user's."""

@@ -22,15 +22,15 @@ class Project:
     def requirements(self) -> list[str]:
         return sorted(self.provides)
 
-    @property
-    def roots(self) -> list[str]:
-        """The folders from which the modules were imported."""
-        found: dict[str, None] = {}
-        for name, path in self.modules.items():
-            stem, tail = path.removesuffix(".py").removesuffix("/__init__"), name.replace(".", "/")
-            if f"/{stem}".endswith(f"/{tail}"):
-                found[stem.removesuffix(tail).rstrip("/") or "."] = None
-        return list(found)
+
+def import_folders(modules: dict[str, str]) -> list[str]:
+    """Return the folders from which modules were imported, given their paths by name."""
+    found: dict[str, None] = {}
+    for name, path in modules.items():
+        stem, tail = path.removesuffix(".py").removesuffix("/__init__"), name.replace(".", "/")
+        if f"/{stem}".endswith(f"/{tail}"):
+            found[stem.removesuffix(tail).rstrip("/") or "."] = None
+    return list(found)
 
 
 @dataclass(slots=True)

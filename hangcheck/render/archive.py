@@ -7,7 +7,7 @@ import zipfile
 import zlib
 
 from hangcheck.console import plain
-from hangcheck.model.project import Project
+from hangcheck.model.project import Project, import_folders
 from hangcheck.model.report import Report
 from hangcheck.model.snapshot import System
 from hangcheck.render import view
@@ -20,7 +20,7 @@ def is_inside(path: str) -> bool:
 
 
 def _instructions(report: Report, project: Project) -> str:
-    path = ":".join(project.roots)
+    path = ":".join(import_folders(project.modules))
     setting = f"PYTHONPATH={shlex.quote(path)} " * (path not in ("", "."))
     command = f"    {setting}{shlex.join(project.command)}"
     steps = [

@@ -9,11 +9,14 @@ import os
 import signal
 import sys
 import time
-from typing import NamedTuple, NoReturn
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from hangcheck import console
 from hangcheck.durations import format_duration
 from hangcheck.watching import launch
+
+if TYPE_CHECKING:
+    from hangcheck.alerts.sender import Sender
 
 _VARIABLE = "HANGCHECK_EARLIER_TRIES"
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
@@ -40,6 +43,13 @@ class TryEnding(NamedTuple):
         return self.landmark == earlier.landmark and self.seconds_of_work < _LONG_TRY
 
 
+class NotifierLink(NamedTuple):
+    """The notifier's process, and the descriptor that leads to it."""
+
+    pid: int
+    fd: int
+
+
 class Tries(NamedTuple):
     """What one copy of hangcheck hands to the next."""
 
@@ -47,15 +57,14 @@ class Tries(NamedTuple):
     began: float
     """The monotonic time of the first start, from which --timeout counts."""
     last: TryEnding = TryEnding()
-    notifier: tuple[int, int] | None = None
-    """The notifier's pid and the descriptor that leads to it, if there is one."""
+    notifier: NotifierLink | None = None
 
     @classmethod
     def so_far(cls) -> "Tries":
         if (text := os.environ.pop(_VARIABLE, None)) is None:
             return cls(0, time.monotonic())
         restarts, began, last, notifier = json.loads(text)
-        return cls(restarts, began, TryEnding(*last), notifier)
+        return cls(restarts, began, TryEnding(*last), notifier and NotifierLink(*notifier))
 
     def pause_before_next(self, hang: TryEnding, most: int, time_left: float) -> float | None:
         """Return the seconds to wait, or None if there is to be no other try, and say so."""
@@ -73,11 +82,12 @@ class Tries(NamedTuple):
         console.complain(f"no restart, since {why}")
         return None
 
-    def begin_next(self, hang: TryEnding, notifier: tuple[int, int] | None) -> NoReturn:
+    def begin_next(self, hang: TryEnding, sender: "Sender | None") -> NoReturn:
+        notifier = NotifierLink(sender.pid, sender.fd) if sender else None
         environment = dict(os.environ)
         launch.undo_locale_coercion(environment)
         environment[_VARIABLE] = json.dumps(Tries(self.restarts + 1, self.began, hang, notifier))
         if notifier:
-            os.set_inheritable(notifier[1], True)
+            os.set_inheritable(notifier.fd, True)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, (signal.SIGTTOU, signal.SIGTTIN))
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)

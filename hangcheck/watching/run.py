@@ -54,7 +54,7 @@ def run(command: list[str], options: Options) -> int:
             lasting.callback(sender.close)
         status, hang = _try_once(command, options, timers, tries, sender)
         if tries and hang:
-            tries.begin_next(hang, (sender.pid, sender.fd) if sender else None)
+            tries.begin_next(hang, sender)
         return status
 
 

@@ -186,6 +186,21 @@ def test_a_file_outside_the_working_folder_is_named_as_not_edited(lab, tmp_path_
 
 
 @pytest.mark.slow
+def test_a_file_that_hangcheck_cannot_parse_is_named_with_that_reason(lab):
+    """Only the program knows this encoding, as only a newer Python knows its own syntax."""
+    lab.write(f"# coding: private\n{STOCK}", "stock.py")
+    script = lab.write(
+        "import codecs\n"
+        "codecs.register(lambda name: codecs.lookup('utf-8') if name == 'private' else None)\n"
+        "import stock\nprint(stock.report())\n"
+    )
+    done, _ = cure_with(lab, "-n", "1", script)
+    said = " ".join(done.out.split())
+    assert "No edit was tried in `stock.py`, because hangcheck, which runs on" in said, done
+    assert "unknown encoding" in said
+
+
+@pytest.mark.slow
 def test_an_edit_that_skips_work_is_no_cure(lab):
     done, cures = cure_with(lab, lab.write(EARLY_MARKER))
     assert done.status == 1 and "skips work" in cures["an end marker"]["detail"], done

@@ -1,9 +1,9 @@
 """Try the edits that fit a hang, on a confined copy of the project, until one passes."""
 
-import contextlib
 import functools
 import itertools
 import os
+import platform
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -31,6 +31,8 @@ class _EditTrials:
         self._attempts = attempts
         self._workspace = workspace
         self._arguments = arguments
+        self.unreadable: dict[str, str] = {}
+        """Says, by path, why a module of the copy could not be read for editing."""
         self.hang = self._hang_of_copy()
         self._work = WorkCounter(self.hang)
 
@@ -65,11 +67,15 @@ class _EditTrials:
         project = run.trial.report.project
         sources = {}
         for path in project.modules.values() if project else ():
-            with contextlib.suppress(OSError, SyntaxError, ValueError):
-                if self._workspace.is_copied(path):
-                    sources[path] = EditableFile(
-                        path, Path(self._workspace.root, path).read_bytes()
-                    )
+            if not self._workspace.is_copied(path):
+                continue
+            try:
+                sources[path] = EditableFile(path, Path(self._workspace.root, path).read_bytes())
+            except (OSError, SyntaxError, ValueError) as error:
+                python = f"Python {platform.python_version()}"
+                self.unreadable[path] = (
+                    f"hangcheck, which runs on {python}, cannot read it: {error}"
+                )
         return sources
 
     @functools.cached_property
@@ -164,9 +170,7 @@ def cures(
             yield cure
             return
         if file := trials.hang.uneditable_file:
-            note(
-                f"No edit was tried in `{file}`, because `cure` edits only what the program "
-                "imports from the working folder."
-            )
+            why = "`cure` edits only what the program imports from the working folder"
+            note(f"No edit was tried in `{file}`, because {trials.unreadable.get(file, why)}.")
     except HangcheckError as error:
         note(f"Edits could not be tried: {error}.")

@@ -43,8 +43,8 @@ def _end(child: "subprocess.Popen[bytes]") -> None:
             due = time.monotonic() + 1
             while time.monotonic() < due:
                 time.sleep(0.01)
-                child.poll()
-                os.killpg(child.pid, 0)
+                child.poll()  # Until it is reaped, the first process counts as one of the group.
+                os.killpg(child.pid, 0)  # This raises once the group is empty, which ends the wait.
 
 
 def ask_all(
