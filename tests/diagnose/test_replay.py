@@ -57,6 +57,21 @@ def test_a_thread_that_only_queues_behind_a_long_native_call_is_no_deadlock(star
     assert diagnose(snapshot).kind == "slow"
 
 
+@pytest.mark.parametrize(
+    ("source", "is_abandoned"),
+    [("with self._lock:", True), ("with(self._lock):", True), ("without.acquire()", False)],
+)
+def test_a_librarys_lock_may_be_a_signal_unless_it_is_entered_by_with(source, is_abandoned):
+    snapshot = load(DATA / "replay/abandoned_lock.json.gz").snapshot
+    (process,) = snapshot.processes
+    inner, outer = process.threads[0].frames
+    process.objects[inner.refs["lock"]].name = ""  # Only the library's code names the lock.
+    inner.file, inner.module, inner.user = "/site-packages/store.py", "store", False
+    inner.source, outer.source = source, "store.save()"
+    inner.refs, outer.refs = {"self._lock": inner.refs["lock"]}, {}
+    assert (diagnose(snapshot).kind == "abandoned-lock") == is_abandoned
+
+
 def test_names_of_files_and_functions_do_not_matter():
     text = gzip.decompress((DATA / "replay/pure_callback.json.gz").read_bytes()).decode()
     text = (
