@@ -5,7 +5,7 @@ import re
 import pytest
 from support import TESTS, one_quick
 
-STOCK = """
+SHOPDB = """
 import queue
 free = queue.Queue()
 def lend():
@@ -14,16 +14,16 @@ def lend():
 
 
 def install(lab, module):
-    folder = lab.path / "added/hangcheck_stock-1.dist-info"
+    folder = lab.path / "added/hangcheck_shopdb-1.dist-info"
     folder.mkdir(parents=True)
-    (folder / "METADATA").write_text("Name: hangcheck-stock\nVersion: 1\n")
+    (folder / "METADATA").write_text("Name: hangcheck-shopdb\nVersion: 1\n")
     (folder / "entry_points.txt").write_text(
-        "[hangcheck.libraries]\nstock = hangcheck_stock:Stock\n"
+        "[hangcheck.libraries]\nshopdb = hangcheck_shopdb:ShopDatabase\n"
     )
-    lab.write(module, "added/hangcheck_stock.py")
+    lab.write(module, "added/hangcheck_shopdb.py")
     (lab.path / "site-packages").mkdir()
-    lab.write(STOCK, "site-packages/stock.py")
-    return lab.run("import stock\nstock.lend()", env={"PYTHONPATH": "added:site-packages"})
+    lab.write(SHOPDB, "site-packages/shopdb.py")
+    return lab.run("import shopdb\nshopdb.lend()", env={"PYTHONPATH": "added:site-packages"})
 
 
 def test_it_is_asked_about_its_own_frames(lab):
@@ -35,7 +35,7 @@ def test_it_is_asked_about_its_own_frames(lab):
 def test_one_that_cannot_be_loaded_leaves_a_note(lab):
     done = install(lab, "raise ImportError('it needs more')")
     assert (done.verdict, done.line) == (("hung", "orphaned-wait", "proven"), 2)
-    assert "hangcheck_stock:Stock was left out: it needs more" in " ".join(done.err.split())
+    assert "hangcheck_shopdb:ShopDatabase was left out: it needs more" in " ".join(done.err.split())
 
 
 @pytest.mark.parametrize("hook", one_quick(["marks", "wait", "refine", "fix", "read_process"]))
@@ -43,12 +43,12 @@ def test_a_hook_that_raises_costs_a_note_and_nothing_else(lab, hook):
     module = f"""
         from hangcheck.libraries import Library
 
-        class Stock(Library):
-            name, modules = "stock", ("stock",)
+        class ShopDatabase(Library):
+            name, modules = "shopdb", ("shopdb",)
 
             def {hook}(self, *args):
                 raise KeyError("self")
     """
     done = install(lab, module)
     assert (done.verdict, done.line) == (("hung", "orphaned-wait", "proven"), 2)
-    assert "for stock failed (KeyError: 'self')" in " ".join(done.err.split())
+    assert "for shopdb failed (KeyError: 'self')" in " ".join(done.err.split())
