@@ -4,7 +4,7 @@
 # [tool.hangcheck]
 # title = "A regular expression backtracks with the GIL held"
 # kind = "gil-held"
-# timeout = "3s"
+# timeout = "6s"
 # ///
 """Not even the main thread's timeout can run. The cure (--fixed) has no nested quantifier."""
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from hangcheck.causes.finding import Finding, waits
 from hangcheck.diagnose.program import Cause
-from hangcheck.graph import reach
+from hangcheck.graph import outside, reach
 from hangcheck.model.names import capital
 from hangcheck.scene.actors import Actor
 from hangcheck.scene.index import Scene
@@ -46,7 +46,7 @@ def _timers(scene: Scene, witness: list[Actor]) -> Iterator[str]:
     """A sentence on each running timer that is not known to be of no use to the witness."""
     for actor in filter(_has_near_deadline, scene.actors):
         if actor in witness or not _is_of_no_use(actor, witness[0]):
-            yield f"{capital(actor.title)} will wake on a timer{actor.where}."
+            yield f"{capital(actor.title)} {outside.how_timed_wait_ends(actor)}."
     for process in scene.snapshot.processes:
         if process.alarm or process.posix_timers or "SIGALRM" in process.caught:
             yield f"Process {process.pid} may have an alarm that ends the wait."

@@ -19,6 +19,13 @@ def in_debugger(actor: Actor) -> bool:
     return any(package(frame) in _DEBUGGERS for frame in actor.frames)
 
 
+def how_timed_wait_ends(actor: Actor) -> str:
+    """The end of a sentence. A wait for the GIL has a timer only in order to ask for it again."""
+    if actor.thread and actor.thread.wants_gil:
+        return f"will go on{actor.where} once it gets the GIL"
+    return f"will wake on a timer{actor.where}"
+
+
 def why_free(scene: Scene, actor: Actor) -> str:
     """Why a thread may go on by itself, as the end of a sentence; empty if it cannot.
 
@@ -36,7 +43,7 @@ def why_free(scene: Scene, actor: Actor) -> str:
     if "harmless" in actor.marks:
         return ""
     if call.timed:
-        return f"will wake on a timer{actor.where}"
+        return how_timed_wait_ends(actor)
     if call.call not in _UNDERSTOOD:
         return f"{actor.exact_wait.text}, which something outside could end"
     if call.call in ("child", "suspend"):

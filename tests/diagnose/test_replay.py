@@ -72,6 +72,16 @@ def test_a_librarys_lock_may_be_a_signal_unless_it_is_entered_by_with(source, is
     assert (diagnose(snapshot).kind == "abandoned-lock") == is_abandoned
 
 
+@pytest.mark.parametrize(("seconds", "kind"), [(0.5, "unknown"), (2, "gil-held")])
+def test_a_thread_that_wants_the_gil_is_not_said_to_wake_on_a_timer(seconds, kind):
+    snapshot = load(DATA / "replay/gil_held.json.gz").snapshot
+    for thread in snapshot.processes[0].threads:
+        thread.activity.quiet = seconds
+    found = diagnose(snapshot)
+    assert found.kind == kind
+    assert "once it gets the GIL" in str(found) and "on a timer" not in str(found)
+
+
 def test_names_of_files_and_functions_do_not_matter():
     text = gzip.decompress((DATA / "replay/pure_callback.json.gz").read_bytes()).decode()
     text = (
