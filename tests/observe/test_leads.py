@@ -65,6 +65,30 @@ class Gate:
     assert suppliers(tmp_path, source) == {"each.set_result()": "related name"}
 
 
+@pytest.mark.parametrize(
+    ("awaited", "is_followed"),
+    [
+        ("asyncio.shield(self.reply)", True),
+        ("wait_for(shield(self.reply), self.limit)", True),
+        ("asyncio.gather(other(), self.reply)", True),
+        ("asyncio.wrap_future(self.reply)", True),
+        ("self.describe(self.reply)", False),
+    ],
+)
+def test_a_future_is_followed_through_the_asyncio_function_that_wraps_it(
+    tmp_path, awaited, is_followed
+):
+    source = f"""
+class Call:
+    async def fetch(self):
+        return await {awaited}  # waits
+    def answer(self):
+        self.reply.set_result(1)
+"""
+    expected = {"self.reply.set_result()": "same name"} if is_followed else {}
+    assert suppliers(tmp_path, source) == expected
+
+
 def test_a_set_with_a_value_and_another_functions_variable_are_not_the_event(tmp_path):
     source = """
 def wait(ready):

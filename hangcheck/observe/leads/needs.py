@@ -35,6 +35,8 @@ _ENDED_BY = {
     "empty": (*_PUTS, *_GETS),
 }
 """For each method that waits or tests, the methods that end the wait or change the answer."""
+_FUTURE_WRAPPERS = {"shield": 1, "wait_for": 1, "wrap_future": 1, "ensure_future": 1, "gather": 8}
+"""The asyncio functions that pass on their first arguments' results, with how many to follow."""
 _MOST_NESTED_METHODS = 2
 """A loop's test is followed into the methods and properties that it uses, to this depth."""
 
@@ -59,8 +61,18 @@ def awaited_by_line(position: Position) -> Iterator[Awaited]:
                 yield Awaited(position, owner, _ENDED_BY[method])
             case ast.withitem(ast.Name() | ast.Attribute() | ast.Subscript() as lock):
                 yield Awaited(position, lock, ("release",))
-            case ast.Await(ast.Name() | ast.Attribute() | ast.Subscript() as future):
-                yield Awaited(position, future, _RESULTS)
+            case ast.Await(awaitable):
+                yield from (Awaited(position, each, _RESULTS) for each in _futures_in(awaitable))
+
+
+def _futures_in(awaitable: ast.expr) -> Iterator[ast.expr]:
+    """Yield the futures that an awaited expression names, as in `wait_for(shield(reply), 5)`."""
+    match awaitable:
+        case ast.Name() | ast.Attribute() | ast.Subscript():
+            yield awaitable
+        case ast.Call(function, arguments) if last_name(function) in _FUTURE_WRAPPERS:
+            for argument in arguments[: _FUTURE_WRAPPERS[last_name(function)]]:
+                yield from _futures_in(argument)
 
 
 def awaited_by_loops(code: SearchedCode, position: Position) -> Iterator[Awaited]:
