@@ -69,3 +69,28 @@ def test_work_that_keeps_ahead_of_a_slow_walk_gives_no_proof(lab, sort):
     lab.program = EAGER
     done = subjects.run(lab, subjects.BY_NAME[f"{sort}_relay_too_fast_to_read"], "--end-if-stuck")
     assert (done.status, done.out) == (0, "done\n"), done.err
+
+
+CALLBACK_BESIDE_FULL_PIPE = """
+import multiprocessing, os
+from concurrent.futures import ProcessPoolExecutor
+callback_began, go = os.pipe(), os.pipe()
+def large_result():
+    os.write(go[1], b"x")
+    os.read(callback_began[0], 1)
+    return bytes(1 << 20)
+def follow_up(_):
+    os.write(callback_began[1], b"xx")
+    pool.submit(int).result()
+pool = ProcessPoolExecutor(3, multiprocessing.get_context("fork"))
+pool.submit(os.read, go[0], 1).add_done_callback(follow_up)
+for future in [pool.submit(large_result), pool.submit(large_result)]:
+    future.result()
+"""
+
+
+@slow
+def test_workers_that_back_up_behind_a_process_pools_callback_do_not_hide_it(lab):
+    """One worker fills the pipe of results, and the other waits for that pipe's lock."""
+    done = lab.run(CALLBACK_BESIDE_FULL_PIPE)
+    assert (done.verdict, done.line) == (("hung", "callback-deadlock", "proven"), 11), done.err

@@ -93,6 +93,16 @@ def add_runners(scene: Scene, actor: Actor, wait: Wait, futures: list[int]) -> W
     return wait
 
 
+def _is_own_to_deliver(actor: Actor, future: int) -> bool:
+    """Whether the actor is the manager of the process pool that has this future pending.
+
+    That one thread sets all of the pool's results, and runs their callbacks too.
+    """
+    frame = actor.runs_in(_PROCESS, "run")
+    pending = actor.obj(frame.refs.get("self", 0)).links.get("pending_work_items") if frame else ()
+    return any(actor.obj(item).link("future") == future for item in pending or ())
+
+
 def _may_need_queued_work(worker: Actor, team: set[Actor]) -> bool:
     """Whether a worker waits for something that no one outside its pool is seen to supply."""
     wait = worker.wait
@@ -177,7 +187,9 @@ class Futures(Library):
         return None
 
     def refine(self, scene: Scene, actor: Actor) -> Wait | None:
-        """A job may wait for a queued one through an event, a queue or a socket, with no future."""
+        if actor.wait.kind == "future" and _is_own_to_deliver(actor, actor.wait.resource.key):
+            return replace(actor.wait, blocked_by=[actor], relation="dispatcher")
+        # A job may wait for a queued one through an event, a queue or a socket, with no future.
         pid, queue = actor.process.pid, _work_queue(actor)
         if not queue or not _is_clogged(scene, pid, queue):
             return None
